@@ -1,0 +1,305 @@
+"""A trial's settings as typed, hashable dataclasses. docs/config.md describes every key."""
+
+import math
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from rnn_jax.errors import require
+
+Names = str | tuple[str, ...] | None
+
+
+def listed(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names or ()
+
+
+class Settings:
+    """Base of all settings: unknown keys are refused, and `_at_least` checks ranges."""
+
+    __pydantic_config__: ClassVar = {
+        "extra": "forbid",
+        "coerce_numbers_to_str": True,
+        "allow_inf_nan": False,
+    }
+    section: ClassVar[str]
+
+    def _at_least(self, least: float, *keys: str) -> None:
+        for key in keys:
+            value = getattr(self, key)
+            values = value if isinstance(value, tuple) else (value,)
+            require(
+                value is None or (values and min(values) >= least),
+                f"{self.section}.{key} must be at least {least}, not {value}.",
+            )
+
+    def _share(self, key: str) -> None:
+        value = getattr(self, key)
+        require(
+            0 <= value < 1, f"{self.section}.{key} must be at least 0 and below 1, not {value}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Settings):
+    """Where a named dataset's file is found."""
+
+    file: str
+    sha256: str | None = None
+    url: str | None = None
+    hint: str = ""
+    masks: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoveConfig(Settings):
+    section: ClassVar = "data.remove"
+
+    rate: float = 0.0
+    kind: Literal["random", "gaps"] = "random"
+    seed: int = 0
+    masks: str | None = None
+
+    def __post_init__(self) -> None:
+        self._share("rate")
+        self._at_least(0, "seed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadConfig(Settings):
+    """The data settings that turn a file into regular series."""
+
+    section: ClassVar = "data"
+
+    name: str = "demo"
+    source: Source | None = None
+    path: str | None = None
+    sheet: str | None = None
+    time: Names = None
+    target: Names = None
+    id: str | None = None
+    past: Names = None
+    future: Names = None
+    missing_value: float | tuple[float, ...] | Literal["none"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    timezone: str | None = None
+    step: str | None = None
+    aggregate: Literal["mean", "sum", "min", "max", "first", "last"] | None = None
+    limit: int | None = None
+    changes: bool = False
+
+    def __post_init__(self) -> None:
+        self._at_least(2, "limit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(ReadConfig):
+    history: int | None = None
+    horizon: int | None = None
+    period: int | None = None
+    split: tuple[float, ...] = (0.5625, 0.1875, 0.25)
+    scale: Literal["standard", "minmax"] = "standard"
+    fill: Literal["linear", "spline", "fourier", "pad"] = "linear"
+    calendar: bool | None = None
+    remove: RemoveConfig = field(default_factory=RemoveConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._at_least(1, "history", "horizon", "period")
+        parts = self.split
+        require(
+            len(parts) == 3
+            and min(parts) > 0
+            and (math.isclose(sum(parts), 1, abs_tol=1e-6) or all(p % 1 == 0 for p in parts)),
+            "data.split needs three positive shares that add up to 1, such as [0.6,0.2,0.2], "
+            f"or three whole step counts, not {list(parts)}.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Settings):
+    section: ClassVar = "model"
+    wants_calendar: ClassVar[bool] = False
+
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig(ModelConfig):
+    cell: str = "lstm"
+    hidden: int | tuple[int, ...] = 32
+    depth: int | None = None
+    narrow: float = 1.0
+    dropout: float = 0.0
+    unroll: int = 1
+
+    default_depth: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "hidden", "depth", "unroll")
+        self._share("dropout")
+        require(
+            0 < self.narrow <= 1, f"model.narrow must be above 0 and at most 1, not {self.narrow}."
+        )
+        if isinstance(self.hidden, tuple):
+            require(
+                self.depth in (None, len(self.hidden)),
+                f"model.hidden lists {len(self.hidden)} widths but model.depth is {self.depth}. "
+                "Give one width for each layer, or leave model.depth out.",
+            )
+            object.__setattr__(self, "depth", len(self.hidden))
+        elif self.depth is None:
+            object.__setattr__(self, "depth", self.default_depth)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        if isinstance(self.hidden, tuple):
+            return self.hidden
+        return tuple(max(1, round(self.hidden * self.narrow**i)) for i in range(self.depth or 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackedConfig(NetworkConfig):
+    family: Literal["stacked"] = "stacked"
+
+    default_depth: ClassVar = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionConfig(NetworkConfig):
+    family: Literal["attention"] = "attention"
+    attend: bool = True
+    reweight: Names = ()
+    combine: Literal["multiply", "add"] = "multiply"
+    positions: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.attend or not self.reweight,
+            "model.attend=false leaves no attention to reweight. Use it with model=attention.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineConfig(ModelConfig):
+    family: Literal["naive", "seasonal_naive", "ridge"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreesConfig(ModelConfig):
+    wants_calendar: ClassVar = True
+
+    family: Literal["random_forest", "boosted_trees"]
+    trees: int = 100
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "trees")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Settings):
+    section: ClassVar = "train"
+
+    lr: float = 3e-3
+    batch: int = 32
+    epochs: int = 30
+    patience: int | None = 10
+    loss: Literal["mse", "mae", "huber"] = "mse"
+    huber_delta: float = 1.0
+    clip: float | None = 1.0
+    weight_decay: float = 0.0
+    schedule: Literal["constant", "cosine", "linear"] = "cosine"
+    warmup: float = 0.0
+    reweight_lr: float = 10.0
+    average: float = 0.0
+    precision: Literal["float32", "tensorfloat32", "bfloat16"] = "float32"
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "batch", "epochs", "patience")
+        self._at_least(0, "weight_decay", "reweight_lr")
+        self._share("warmup")
+        self._share("average")
+        for key in ("lr", "huber_delta", "clip"):
+            value = getattr(self, key)
+            require(value is None or value > 0, f"train.{key} must be above 0, not {value}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Settings):
+    """Everything that decides a trial's numbers."""
+
+    data: DataConfig
+    model: StackedConfig | AttentionConfig | BaselineConfig | TreesConfig
+    train: TrainConfig = field(default_factory=TrainConfig)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.seed < 2**32, f"seed must be from 0 to 4294967295, not {self.seed}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineConfig(Settings):
+    section: ClassVar = "engine"
+
+    mode: Literal["auto", "threads", "vmap", "split"] = "auto"
+    workers: int | None = None
+    population: int | None = None
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "workers", "population")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchConfig(Settings):
+    section: ClassVar = "search"
+
+    method: Literal["grid", "random", "tpe"] = "grid"
+    trials: int = 32
+    batch: int = 8
+    seed: int = 0
+    halving: bool = False
+    first_rung: int = 1
+    reduction: int = 2
+    finalists: int = 2
+
+    def __post_init__(self) -> None:
+        self._at_least(0, "seed")
+        self._at_least(1, "trials", "batch", "first_rung", "finalists")
+        self._at_least(2, "reduction")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WandbConfig(Settings):
+    section: ClassVar = "wandb"
+
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    project: str | None = None
+    entity: str | None = None
+    group: str | None = None
+    tags: Names = ()
+    log_weights: bool = False
+    timeout: float = 30.0
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "timeout")
+        require(
+            all(0 < len(tag) <= 64 for tag in listed(self.tags)),
+            "Each of wandb.tags must have 1 to 64 characters.",
+        )
+        require(
+            not set(self.project or "") & set("/\\#?%:"),
+            f"wandb.project cannot hold any of / \\ # ? % : but is '{self.project}'.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Settings):
+    """The settings of a whole run or sweep, which change no trial's numbers."""
+
+    out: str | None = None
+    size: str = "quick"
+    dry_run: bool = False
+    search: SearchConfig = field(default_factory=SearchConfig)
+    engine: EngineConfig = field(default_factory=EngineConfig)
+    wandb: WandbConfig = field(default_factory=WandbConfig)

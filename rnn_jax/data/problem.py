@@ -1,0 +1,105 @@
+"""A forecasting problem: the series, its split, its fitted preprocessing and its windows."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from rnn_jax.config import DataConfig
+from rnn_jax.data.grid import DAY
+from rnn_jax.data.periods import find_periods
+from rnn_jax.data.prepare import Preprocessing
+from rnn_jax.data.remove import removed_values
+from rnn_jax.data.scale import Units, fit_units
+from rnn_jax.data.series import Dataset
+from rnn_jax.data.split import TEST, TRAIN, Origins, find_origins, split_parts
+from rnn_jax.data.windows import Shape, Steps
+
+Part = Literal["valid", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    config: DataConfig  # with history, horizon and period filled in
+    dataset: Dataset  # as read: removed values are still there
+    parts: np.ndarray
+    removed: np.ndarray
+    periods: tuple[int, ...]
+    preprocessing: Preprocessing
+    units: Units
+    origins: Origins
+    shape: Shape
+    steps: Steps
+
+    def target_steps(self, part: Part) -> np.ndarray:
+        return getattr(self.origins, part)[:, None] + np.arange(1, self.shape.horizon + 1)
+
+    def series_of(self, part: Part) -> np.ndarray:
+        return self.dataset.series[getattr(self.origins, part)]
+
+    def actual(self, part: Part) -> np.ndarray:
+        """True targets, or NaN. Removed values are unknown to validation, but the test has them."""
+        at = np.s_[self.target_steps(part), : self.shape.targets]
+        values = self.dataset.values[at]
+        return values if part == "test" else np.where(self.removed[at], np.nan, values)
+
+    @cached_property
+    def checksum(self) -> str:
+        """Identifies the values read and the values removed."""
+        if not self.removed.any():
+            return self.dataset.checksum()
+        return hashlib.sha256(self.dataset.checksum().encode() + self.removed.tobytes()).hexdigest()
+
+    @cached_property
+    def task(self) -> str:
+        """Equal for problems with the same validation and test targets, which alone compare."""
+        count = self.shape.targets
+        digest = hashlib.sha256(f"{self.dataset.checksum(count)} {self.shape.horizon}".encode())
+        digest.update(self.parts.tobytes() + self.removed[:, :count].tobytes())
+        return digest.hexdigest()[:8]
+
+
+def make_problem(config: DataConfig, dataset: Dataset) -> Problem:
+    """Checks the settings against the series, and fits all preprocessing on the training part."""
+    parts = split_parts(dataset, config.split)
+    training = parts == TRAIN
+    removed = removed_values(dataset, config)
+    visible = replace(dataset, values=np.where(removed, np.nan, dataset.values))
+    periods = training_periods(visible, training)
+    config = with_derived_sizes(config, dataset, parts, periods)
+    assert config.history and config.horizon and config.period
+
+    count = len(dataset.targets)
+    scored = np.where((parts == TEST)[:, None], dataset.values, visible.values)[:, :count]
+    usable = ~np.isnan(scored).all(axis=1)
+    origins = find_origins(dataset, parts, usable, config.history, config.horizon)
+    preprocessing = Preprocessing.fit(config, visible, training, periods)
+    steps = preprocessing.steps(visible)
+    short = any((o - steps.start[o] + 1 < config.history).any() for o in origins)
+    shape = Shape(config.history, config.horizon, count, config.fill == "pad", short)
+    units = fit_units(dataset, training, config.period)
+    return Problem(
+        config, dataset, parts, removed, periods, preprocessing, units, origins, shape, steps
+    )
+
+
+def training_periods(dataset: Dataset, training: np.ndarray) -> tuple[int, ...]:
+    first_target = np.split(dataset.values[:, 0], dataset.bounds[1:-1])
+    lengths = np.bincount(dataset.series[training], minlength=len(dataset.ids))
+    return find_periods([v[:n] for v, n in zip(first_target, lengths, strict=True)], dataset.step)
+
+
+def with_derived_sizes(
+    config: DataConfig, dataset: Dataset, parts: np.ndarray, periods: tuple[int, ...]
+) -> DataConfig:
+    """Fills in the period, horizon and history that the user left open."""
+    train, valid, test = np.bincount(parts, minlength=4)[:3] // len(dataset.ids)
+    period = config.period or (periods[0] if periods else 1)
+    cycle = next(iter(dataset.step.cycles), period)
+    weekly = dataset.step.duration == 7 * DAY
+    horizon = config.horizon or max(1, min(4 if weekly else cycle, 48, min(valid, test) // 4))
+    wanted = max(2 * period if period <= 100 else 0, 2 * horizon, 12)
+    history = config.history or max(1, min(wanted, train // 3))
+    return replace(config, period=int(period), horizon=int(horizon), history=int(history))

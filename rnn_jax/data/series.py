@@ -1,0 +1,57 @@
+"""Regular series with NaN for missing values: what every reader produces."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from rnn_jax.data.grid import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One or more series, laid end to end. Columns are targets, then past, then future ones."""
+
+    ids: tuple[str, ...]
+    bounds: Int[np.ndarray, " series+1"]
+    times: pd.Index
+    values: Float[np.ndarray, "steps columns"]
+    step: Step
+    targets: tuple[str, ...]
+    past: tuple[str, ...] = ()
+    future: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # how the file was read
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.targets + self.past + self.future
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @cached_property
+    def series(self) -> Int[np.ndarray, " steps"]:
+        """The series that each step belongs to."""
+        return np.repeat(np.arange(len(self.ids), dtype=np.int32), self.lengths)
+
+    @property
+    def positions(self) -> Int[np.ndarray, " steps"]:
+        """Each step's number within its series."""
+        return np.arange(len(self.times)) - self.bounds[self.series]
+
+    def keep(self, steps: np.ndarray) -> "Dataset":
+        lengths = np.bincount(self.series[steps], minlength=len(self.ids))
+        bounds = np.concatenate([[0], lengths.cumsum()])
+        return replace(self, bounds=bounds, times=self.times[steps], values=self.values[steps])
+
+    def checksum(self, columns: int | None = None) -> str:
+        """Identifies the times and values (of the first columns), however they were saved."""
+        values = self.values[:, :columns]
+        digest = hashlib.sha256(repr((self.ids, self.columns[:columns])).encode())
+        for array in (self.bounds, self.times.values, np.where(np.isnan(values), np.inf, values)):
+            digest.update(np.ascontiguousarray(array).view(np.uint8))
+        return digest.hexdigest()

@@ -1,0 +1,75 @@
+"""Cuts each series in time order, and lists the windows that belong to each part."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from rnn_jax.data.series import Dataset
+from rnn_jax.errors import require
+
+PART_NAMES = ("training", "validation", "test")
+TRAIN, VALID, TEST, UNUSED = range(4)
+
+
+class Origins(NamedTuple):
+    """For each part, the last step read by each of its windows."""
+
+    train: Int[np.ndarray, " windows"]
+    valid: Int[np.ndarray, " windows"]
+    test: Int[np.ndarray, " windows"]
+
+
+def split_parts(dataset: Dataset, split: tuple[float, ...]) -> Int[np.ndarray, " steps"]:
+    """The part of every step. Whole step counts are taken from the start of each series."""
+    lengths = dataset.lengths
+    if min(split) >= 1:
+        require(
+            sum(split) <= lengths.min(),
+            f"data.split asks for {sum(split):.0f} steps, but the series has {lengths.min()}. "
+            "Lower the counts, or give shares such as [0.6,0.2,0.2].",
+        )
+        cuts = np.broadcast_to(np.cumsum(split), (len(lengths), 3))
+    else:
+        cuts = np.floor(lengths[:, None] * np.array([split[0], split[0] + split[1], 1]) + 1e-9)
+    sizes = np.diff(np.column_stack([0 * lengths, cuts, lengths]).astype(int))
+    return np.repeat(np.tile(np.int8([TRAIN, VALID, TEST, UNUSED]), len(lengths)), sizes.ravel())
+
+
+def find_origins(
+    dataset: Dataset, parts: np.ndarray, usable: np.ndarray, history: int, horizon: int
+) -> Origins:
+    """The windows whose targets all lie in one part. `usable` marks steps with a known target.
+
+    Training windows need a full history, unless that would cost half of a series' training part.
+    """
+    longest = int(dataset.lengths.max())
+    require(
+        longest >= history + horizon,
+        f"The series is too short: it has {longest} steps, but one window needs "
+        f"{history + horizon}. Lower data.history ({history}) or data.horizon ({horizon}).",
+    )
+    series, count = dataset.series, len(parts) - horizon
+    inside = (series[:count] == series[horizon:]) & (parts[1 : count + 1] == parts[horizon:])
+    known = np.cumsum(usable)
+    has_target = known[horizon:] > known[:count]
+    train_steps = np.bincount(series[parts == TRAIN], minlength=len(dataset.ids))
+    needed = np.minimum(history, np.maximum(1, (train_steps - horizon) // 2))
+    trainable = has_target & (dataset.positions + 1 >= needed[series])[:count]
+
+    found = []
+    for part, name in enumerate(PART_NAMES):
+        belongs = inside & (parts[horizon:] == part)
+        steps = int(np.bincount(series[parts == part], minlength=1).max())
+        require(
+            belongs.any(),
+            f"The series is too short: its {name} part has {steps} steps, too few for a window "
+            f"with horizon {horizon}. Lower data.horizon, change data.split, or give more rows.",
+        )
+        require(
+            (belongs & (trainable if part == TRAIN else has_target)).any(),
+            f"Every target in the {name} part is missing. Change data.split, or give more rows.",
+        )
+        origins = np.flatnonzero(belongs & trainable if part == TRAIN else belongs)
+        found.append(origins.astype(np.int32))
+    return Origins(*found)

@@ -1,0 +1,72 @@
+"""Gathers windows by index, on the device or in NumPy. Nothing is stored per window."""
+
+from typing import Any, NamedTuple
+
+from jaxtyping import Bool, Float, Int
+
+from rnn_jax.data.fill import Fill, Gaps
+
+Array = Any  # a JAX or a NumPy array
+
+
+class Steps(NamedTuple):
+    """Scaled series, end to end. Variables are the targets, then the past covariates."""
+
+    held: Float[Array, "steps variables"]  # observed values, and the last one in a gap
+    known: Float[Array, "steps features"]  # future covariates and calendar features
+    start: Int[Array, " steps"]  # the first step of each step's series
+    gaps: Gaps | None = None  # None if nothing is missing
+    fills: tuple[Fill, ...] = ()  # better values for gaps, from worst to best
+
+
+class Shape(NamedTuple):
+    """What a model must know about its windows before it sees one."""
+
+    history: int
+    horizon: int
+    targets: int
+    pad: bool = False  # the state is repeated over missing steps
+    short: bool = False  # some histories reach back before their series began
+
+
+class Batch(NamedTuple):
+    """What is known at each window's origin."""
+
+    values: Float[Array, "batch history variables"]
+    known: Float[Array, "batch history+horizon features"]
+    observed: Bool[Array, "batch history variables"]
+    since: Int[Array, "batch history variables"]  # steps since the last observed value
+    gap: Int[Array, "batch history variables"]  # length of the gap, as far as the origin shows
+    present: Bool[Array, "batch history"] | None  # False before a series began; None if never
+
+
+def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
+    xp = steps.held.__array_namespace__()
+    start = steps.start[origins][:, None]
+    span = origins[:, None] + xp.arange(1 - shape.history, shape.horizon + 1)
+    present = span[:, : shape.history] >= start
+    span = xp.maximum(span, start)
+    at, origin = span[:, : shape.history], origins[:, None, None]
+
+    values = steps.held[at]
+    for fill in steps.fills:
+        values = xp.where(fill.known_at[at] <= origin, fill.values[at], values)
+    since = gap = xp.zeros(values.shape, "int32")
+    if steps.gaps is not None:
+        last = steps.gaps.last[at]
+        since = at[..., None] - last
+        gap = xp.where(since > 0, xp.minimum(steps.gaps.next[at], origin + 1) - last - 1, 0)
+    observed = (since == 0) & present[..., None] if shape.short else since == 0
+    return Batch(values, steps.known[span], observed, since, gap, present if shape.short else None)
+
+
+def gather_targets(
+    steps: Steps, shape: Shape, origins: Int[Array, " batch"]
+) -> tuple[Float[Array, "batch horizon targets"], Bool[Array, "batch horizon targets"]]:
+    """The values after each origin, and which of them were observed."""
+    xp = steps.held.__array_namespace__()
+    at = origins[:, None] + xp.arange(1, shape.horizon + 1)
+    values = steps.held[at, : shape.targets]
+    if steps.gaps is None:
+        return values, xp.ones(values.shape, bool)
+    return values, steps.gaps.last[at, : shape.targets] == at[..., None]

@@ -1,0 +1,31 @@
+"""The exceptions that users see as a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file or setting cannot be used. The message gives the cause and the remedy."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def choices(wrong: str, valid: Iterable[str], most: int = 30) -> str:
+    """The end of a message about a wrong name: the nearest valid one, and the list."""
+    names = list(valid)
+    near = difflib.get_close_matches(wrong, names, n=1)
+    listing = ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+    return (f"Did you mean '{near[0]}'? " if near else "") + f"Choose from: {listing}."
+
+
+class TrialsFailed(Exception):
+    """A sweep ran to its end, but some trials failed or diverged."""
+
+    @classmethod
+    def raise_for(cls, statuses: list[str | None]) -> None:
+        counts = [f"{statuses.count(s)} {s}" for s in ("failed", "diverged") if s in statuses]
+        if counts:
+            raise cls(f"Of {len(statuses)} trials, {' and '.join(counts)}; see results.csv.")
