@@ -1,0 +1,53 @@
+"""Summaries of attention weights over all test windows."""
+
+import numpy as np
+from jaxtyping import Float
+
+from rnn_jax.data.problem import Problem
+from rnn_jax.data.windows import gather
+from rnn_jax.models.reweighting import lags
+
+
+class AttentionSummary:
+    """Adds up chunks of windows, so that their weights need not all be kept."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._windows = 0
+        self._total = np.zeros(())
+        self._by_place = np.zeros((2, 4))
+        self._example: tuple[float, dict[str, np.ndarray]] = (np.inf, {})
+
+    def add(
+        self, origins: np.ndarray, weights: Float[np.ndarray, "batch variables horizon history"]
+    ) -> None:
+        self._windows += len(origins)
+        self._total = self._total + weights.sum(axis=0, dtype=float)
+        if self._problem.steps.gaps is None:
+            return
+        batch = gather(self._problem.steps, self._problem.shape, origins)
+        since, gap, own = batch.since[..., 0], batch.gap[..., 0], weights[:, 0].mean(axis=1)
+        place = np.where(since > 0, 1 + (6 * since - 3) // np.maximum(2 * gap, 1), 0)
+        missing = (since > 0).mean(axis=1)
+        mixed = (missing > 0) & (missing < 1)
+        self._by_place += [
+            np.bincount(place[mixed].ravel(), w, 4) for w in (own[mixed].ravel(), None)
+        ]
+        distance = np.where(mixed, abs(missing - 0.3) + (since[:, -1] > 0), np.inf)
+        at = distance.argmin()
+        if distance[at] < self._example[0]:
+            rows = np.stack([batch.values[at, :, 0], since[at] > 0, own[at]])
+            self._example = (distance[at], {"attention_example": rows})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """See docs/runs.md for each array's axes."""
+        if not self._windows:
+            return {}
+        history, horizon = self._problem.shape[:2]
+        mean, lag = self._total / self._windows, lags(history, horizon).ravel() - 1
+        by_lag = np.stack([np.bincount(lag, m.ravel()) / np.bincount(lag) for m in mean])
+        arrays = {"attention": mean, "attention_by_lag": by_lag, **self._example[1]}
+        if self._example[1]:
+            total, count = self._by_place
+            arrays["attention_in_gaps"] = history * total / np.where(count, count, np.nan)
+        return arrays

@@ -1,0 +1,85 @@
+"""Scores forecasts over observed targets. Every model goes through here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from rnn_jax.data.problem import Part, Problem
+
+Forecasts = Float[np.ndarray, "windows horizon targets"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Scores forecasts in the data's units. A forecast that is not finite spoils its score.
+
+    mse, mae and rmse are in training standard deviations, and mse_data, mae_data and rmse_data
+    in the data's units. r2 (the mean over series and targets), mase and smape have no unit.
+    """
+
+    actual: Forecasts
+    series: np.ndarray
+    deviation: Float[np.ndarray, "windows 1 targets"]
+    naive_error: Float[np.ndarray, "windows 1 targets"]
+
+    @classmethod
+    def of(cls, problem: Problem, part: Part) -> "Scorer":
+        series = problem.series_of(part)
+        deviation, naive_error = (unit[series, None] for unit in problem.units)
+        return cls(problem.actual(part), series, deviation, naive_error)
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.actual)
+
+    def mse(self, forecast: Forecasts) -> float:
+        if not np.isfinite(forecast).all():
+            return float("nan")
+        return float(np.mean(((forecast - self.actual) / self.deviation) ** 2, where=self.seen))
+
+    def window_losses(self, forecast: Forecasts) -> Float[np.ndarray, " windows"]:
+        """Each window's mean squared error, or NaN if it has no observed target."""
+        return _mean(((forecast - self.actual) / self.deviation) ** 2, self.seen, (1, 2))
+
+    def overall(self, forecast: Forecasts) -> dict[str, float]:
+        return {name: float(value) for name, value in self._scores(forecast, (0, 1, 2)).items()}
+
+    def per_step(self, forecast: Forecasts) -> dict[str, Float[np.ndarray, " horizon"]]:
+        return self._scores(forecast, (0, 2))
+
+    def _scores(self, forecast: Forecasts, axes: tuple[int, ...]) -> dict[str, np.ndarray]:
+        error, seen = np.abs(forecast - self.actual), self.seen
+        size = np.abs(forecast) + np.abs(self.actual)
+        mse = _mean((error / self.deviation) ** 2, seen, axes)
+        mse_data = _mean(error**2, seen, axes)
+        return {
+            "mse": mse,
+            "mae": _mean(error / self.deviation, seen, axes),
+            "rmse": np.sqrt(mse),
+            "r2": self._r2(error, per_step=1 not in axes),
+            "mase": _mean(error / self.naive_error, seen & (self.naive_error > 0), axes),
+            "smape": _mean(200 * error / np.where(size > 0, size, 1), seen, axes),
+            "mse_data": mse_data,
+            "mae_data": _mean(error, seen, axes),
+            "rmse_data": np.sqrt(mse_data),
+        }
+
+    def _r2(self, error: np.ndarray, per_step: bool) -> np.ndarray:
+        _, starts, series = np.unique(self.series, return_index=True, return_inverse=True)
+
+        def by_series(x: np.ndarray) -> np.ndarray:
+            sums = np.add.reduceat(np.where(self.seen, x, 0), starts)
+            return sums if per_step else sums.sum(axis=1, keepdims=True)
+
+        mean = by_series(self.actual) / np.maximum(by_series(np.ones(())), 1)
+        spread = by_series((self.actual - mean[series]) ** 2)
+        varies = spread > 1e-24 * by_series(self.actual**2)
+        r2 = _mean(1 - by_series(error**2) / np.where(varies, spread, 1), varies, (0, 2))
+        return r2 if per_step else r2[0]
+
+
+def _mean(x: np.ndarray, where: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.sum(x, axes, where=where) / where.sum(axes)

@@ -1,0 +1,80 @@
+"""Builds a model from its config, with built-in parts or a researcher's own."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+
+from rnn_jax.config import AttentionConfig, NetworkConfig, TreesConfig, Trial, listed
+from rnn_jax.data.windows import Shape
+from rnn_jax.errors import InputError, choices, require
+from rnn_jax.models.baselines import Baseline, Ridge, SeasonalNaive
+from rnn_jax.models.cells import ElmanCell, GatedCell, GRUCell, LSTMCell
+from rnn_jax.models.reweighting import MuDecay, MuThirds, Reweighting, Tau
+from rnn_jax.models.seq2seq import AttentionForecaster
+from rnn_jax.models.stacked import StackedForecaster
+from rnn_jax.models.trees import BoostedTrees, RandomForest
+
+CELLS = {"rnn": ElmanCell, "lstm": LSTMCell, "gru": GRUCell}
+REWEIGHTINGS = {"tau": Tau, "mu_decay": MuDecay, "mu_thirds": MuThirds}
+
+
+def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
+    cell = _find("model.cell", config.cell, CELLS, (GatedCell, nn.RNNCellBase))
+    if not isinstance(config, AttentionConfig):
+        return StackedForecaster(shape, cell, config.widths, config.unroll)
+    built_in = {**REWEIGHTINGS, "mu": MuDecay if shape.pad else MuThirds}
+    reweightings = {
+        name.rpartition(".")[2]: _find("model.reweight", name, built_in, (Reweighting,))
+        for name in listed(config.reweight)
+    }
+    return AttentionForecaster(
+        shape,
+        cell,
+        config.widths,
+        config.attend,
+        tuple(reweightings.items()),
+        config.combine,
+        config.positions,
+        config.unroll,
+    )
+
+
+def extension_modules(config: NetworkConfig) -> list[str]:
+    """The modules outside this package that a model's parts come from."""
+    names = [config.cell, *listed(getattr(config, "reweight", None))]
+    return [name.rpartition(".")[0] for name in names if "." in name]
+
+
+def build_baseline(trial: Trial) -> Baseline:
+    """Equal baselines give equal results, so a sweep fits each only once."""
+    model = trial.model
+    if isinstance(model, TreesConfig):
+        kind = RandomForest if model.family == "random_forest" else BoostedTrees
+        return kind(model.trees, trial.seed)
+    if model.family == "ridge":
+        return Ridge()
+    return SeasonalNaive(1 if model.family == "naive" else trial.data.period or 1)
+
+
+def _find(key: str, name: str, built_in: Mapping[str, type], bases: tuple[type, ...]) -> Any:
+    """A built-in class by its short name, or any other by `module.Class`."""
+    if name in built_in:
+        return built_in[name]
+    module, _, attribute = name.rpartition(".")
+    require(
+        module, f"{key}: '{name}' is neither built in nor module.Class. {choices(name, built_in)}"
+    )
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise InputError(
+            f"{key}: {name} cannot be imported ({type(error).__name__}: {error}). "
+            f"Put a working {module}.py in the folder given by --config-dir."
+        ) from error
+    require(
+        isinstance(found, type) and issubclass(found, bases),
+        f"{key}: {name} must be a subclass of {' or '.join(b.__name__ for b in bases)}.",
+    )
+    return found

@@ -1,0 +1,166 @@
+"""Groups trials into populations and runs them. Every interface trains through here."""
+
+import logging
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from rnn_jax.config import EngineConfig, NetworkConfig, Trial
+from rnn_jax.data.problem import Problem
+from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.models.registry import build_baseline
+from rnn_jax.training.cohort import Cohort
+from rnn_jax.training.member import Member
+from rnn_jax.training.outcome import Observer, Outcome
+from rnn_jax.training.placement import Placement
+from rnn_jax.training.program import Blueprint, Program
+
+log = logging.getLogger(__name__)
+
+_KEPT_PROGRAMS = 16
+
+
+def populations(members: Sequence[Member]) -> list[list[Member]]:
+    """Members that share a problem and compiled code, or a fitted baseline; the slowest first."""
+    groups = defaultdict(list)
+    for member in members:
+        trial = member.trial
+        if isinstance(trial.model, NetworkConfig):
+            groups[member.problem, Blueprint.of(trial, member.problem)].append(member)
+        else:
+            groups[member.problem, build_baseline(trial)].append(member)  # type: ignore[index]
+    return sorted(groups.values(), key=lambda group: -_cost(group[0].trial, group[0].problem))
+
+
+def _cost(trial: Trial, problem: Problem) -> float:
+    widths = trial.model.widths if isinstance(trial.model, NetworkConfig) else (1,)
+    return len(problem.origins.train) * problem.shape.history * trial.train.epochs * sum(widths)
+
+
+class Engine:
+    def __init__(
+        self, config: EngineConfig | None = None, observer: Observer | None = None
+    ) -> None:
+        self.placement = Placement.choose(config or EngineConfig())
+        self.observer = observer or Observer()
+        self.interrupted = threading.Event()
+        self._programs: dict[Blueprint, Program] = {}
+        self._users: Counter[Blueprint] = Counter()
+        self._lock = threading.Lock()
+
+    def run(self, members: Sequence[Member]) -> None:
+        """Trains each member until it ends or pauses, or until `interrupted` is set.
+
+        A member's own failure becomes its outcome. An error of the observer stops all members.
+        """
+        with ThreadPoolExecutor(self.placement.workers, "train") as pool:
+            try:
+                tasks = []
+                for population in populations(members):
+                    first = population[0]
+                    if not isinstance(first.trial.model, NetworkConfig):
+                        tasks.append(pool.submit(self._fit_baseline, population))
+                        continue
+                    program = self._take_program(first, len(population))
+                    size = self._cohort_size(program, len(population))
+                    for start in range(0, len(population), size):
+                        some = population[start : start + size]
+                        tasks.append(pool.submit(self._run_cohort, program.blueprint, some, size))
+                for task in as_completed(tasks):
+                    task.result()
+            except BaseException:
+                self.interrupted.set()
+                raise
+
+    def _take_program(self, member: Member, users: int) -> Program:
+        blueprint = Blueprint.of(member.trial, member.problem)
+        with self._lock:
+            self._users[blueprint] += users
+            if blueprint not in self._programs:
+                self._programs[blueprint] = Program(blueprint, member.problem, self.placement)
+            return self._programs[blueprint]
+
+    def _release_program(self, blueprint: Blueprint, users: int) -> None:
+        """Keeps a few idle programs for a search's next round, but not one for every shape."""
+        with self._lock:
+            self._users[blueprint] -= users
+            idle = [b for b in self._programs if not self._users[b]]
+            for old in idle[:-_KEPT_PROGRAMS]:
+                del self._programs[old]
+
+    def _cohort_size(self, program: Program, members: int) -> int:
+        try:
+            return self.placement.cohort_size(members, program.member_bytes)
+        except Exception:  # the model cannot be traced; each member will report why
+            return 1
+
+    def _run_cohort(self, blueprint: Blueprint, members: list[Member], size: int) -> None:
+        if self.interrupted.is_set():
+            return
+        for member in members:
+            self.observer.starting(member)
+        self._train(self._programs[blueprint], members, size)
+        self._release_program(blueprint, len(members))
+
+    def _train(self, program: Program, members: list[Member], size: int) -> None:
+        while members and not self.interrupted.is_set():
+            together = [m for m in members if m.batch == members[0].batch]
+            members = [m for m in members if m not in together]
+            try:
+                cohort = Cohort(program, together, self.placement.places(size), self.observer)
+                cohort.train(self.interrupted)
+                outcomes = cohort.outcomes()
+            except OSError:
+                raise  # the observer cannot store results
+            except Exception as error:
+                if len(together) == 1:
+                    self._fail(together, error)
+                else:  # out of memory, or one bad member: halves tell which
+                    half = (len(together) + 1) // 2
+                    for some in (together[:half], together[half:]):
+                        for member in some:
+                            self._rewind(member)
+                        self._train(program, some, half)
+                continue
+            for member, outcome in outcomes.items():
+                self._finish(member, outcome)
+            members += [m for m in together if m.is_training]
+            size = len(members)
+
+    def _rewind(self, member: Member) -> None:
+        member.state, member.best_params, member.curve, member.batch = None, None, [], 0
+        self.observer.starting(member)
+
+    def _fit_baseline(self, members: list[Member]) -> None:
+        if self.interrupted.is_set():
+            return
+        started, problem = time.perf_counter(), members[0].problem
+        model = build_baseline(members[0].trial)
+        scorer, series = Scorer.of(problem, "valid"), problem.series_of("valid")
+        try:
+            weights = model.fit(
+                problem, lambda f: scorer.mse(problem.preprocessing.unscale(f, series))
+            )
+            valid, test = (
+                model.predict(weights, problem.steps, problem.shape, origins)
+                for origins in problem.origins[1:]
+            )
+        except Exception as error:
+            self._fail(members, error)
+            return
+        seconds = time.perf_counter() - started
+        for member in members:
+            member.seconds = seconds
+            self._finish(member, Outcome("done", weights, valid, test))
+
+    def _fail(self, members: list[Member], error: Exception) -> None:
+        log.debug("A trial failed", exc_info=error)
+        message = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        for member in members:
+            self._finish(member, Outcome("failed", error=message))
+
+    def _finish(self, member: Member, outcome: Outcome) -> None:
+        self.observer.finished(member, outcome)
+        member.state = member.best_params = None  # memory must not grow with the trials

@@ -1,0 +1,147 @@
+"""One member's training step, as pure functions of traced hyperparameters."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int
+
+from rnn_jax.config import NetworkConfig, Trial
+from rnn_jax.data.windows import Shape, Steps, gather, gather_targets
+from rnn_jax.models.attention import REWEIGHT_PREFIX
+from rnn_jax.models.dropout import Dropout
+from rnn_jax.training.layout import Layout
+
+NO_WINDOW = -1  # pads the last batch of an epoch
+
+SCHEDULES = {
+    "constant": optax.constant_schedule(1.0),
+    "cosine": optax.cosine_decay_schedule(1.0, 1),
+    "linear": optax.linear_schedule(1.0, 0.0, 1),
+}
+
+
+class Hyper(NamedTuple):
+    """The settings that differ within a population, and so cost no compilation."""
+
+    lr: Any
+    dropout: Any
+    weight_decay: Any
+    clip: Any
+    huber_delta: Any
+    reweight_lr: Any
+    average: Any
+    warmup: Any
+    total_steps: Any
+    schedule: Any
+    seed: Any
+
+    @classmethod
+    def of(cls, trial: Trial, batches: int) -> "Hyper":
+        assert isinstance(trial.model, NetworkConfig)
+        train = trial.train
+        numbers = [train.lr, trial.model.dropout, train.weight_decay, train.clip or np.inf]
+        numbers += [train.huber_delta, train.reweight_lr, train.average, train.warmup]
+        with np.errstate(over="ignore"):
+            floats = np.array([*numbers, train.epochs * batches], np.float32)
+        schedule = np.int32(list(SCHEDULES).index(train.schedule))
+        return cls._make([*floats, schedule, np.uint32(trial.seed)])
+
+
+class State(NamedTuple):
+    params: Float[Array, " parameters"]
+    averaged: Float[Array, " parameters"]  # what is validated; `params` unless train.average
+    adam: optax.ScaleByAdamState
+    loss: Float[Array, ""]  # summed over this epoch's batches
+
+    @classmethod
+    def fresh(cls, params: Any) -> "State":
+        zeros = np.zeros(params.shape, np.float32)
+        adam = optax.ScaleByAdamState(np.int32(0), zeros, zeros)
+        return cls(params, params, adam, np.float32(0))  # type: ignore[arg-type]
+
+
+def learning_rate(hyper: Hyper, step: Array) -> Float[Array, ""]:
+    """A linear rise over the `warmup` share of all steps, then the schedule over the rest."""
+    warmup_steps = hyper.warmup * hyper.total_steps
+    progress = jnp.maximum(step - warmup_steps, 0) / (hyper.total_steps - warmup_steps)
+    decay = jnp.stack([schedule(progress) for schedule in SCHEDULES.values()])[hyper.schedule]
+    return hyper.lr * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
+
+
+def pointwise_loss(name: str, forecast: Array, target: Array, huber_delta: Array) -> Array:
+    if name == "huber":
+        return optax.huber_loss(forecast, target, delta=huber_delta)  # type: ignore[arg-type]
+    return optax.squared_error(forecast, target) if name == "mse" else jnp.abs(forecast - target)
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """What the members of a population share."""
+
+    network: nn.Module
+    layout: Layout
+    shape: Shape
+    loss: str
+
+    def batch_loss(
+        self, params: Array, hyper: Hyper, steps: Steps, origins: Int[Array, " batch"], step: Array
+    ) -> Float[Array, ""]:
+        """The mean loss over observed targets."""
+        real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
+        target, seen = gather_targets(steps, self.shape, origins)
+        forecast: Any = self.network.apply(
+            {"params": self.layout.tree(params)},
+            gather(steps, self.shape, origins),
+            Dropout.at_step(hyper.dropout, hyper.seed, step),
+        )
+        counted = seen & real[:, None, None]
+        losses = pointwise_loss(self.loss, forecast, target, hyper.huber_delta)
+        return jnp.sum(losses, where=counted) / counted.sum()
+
+    def train(
+        self,
+        state: State,
+        hyper: Hyper,
+        order: Int[Array, "batches batch"],
+        steps: Steps,
+        start: Array,
+        stop: Array,
+    ) -> State:
+        """Runs the batches from `start` to `stop`, usually a whole epoch, in one device loop."""
+        is_reweight = self.layout.mask(lambda name, _: REWEIGHT_PREFIX in name)
+        is_matrix = self.layout.mask(lambda _, shape: len(shape) > 1)
+        decay = hyper.weight_decay * is_matrix * (1 - is_reweight)
+        factor = jnp.where(is_reweight, hyper.reweight_lr, 1)
+        clip, adam = optax.clip_by_global_norm(hyper.clip), optax.scale_by_adam()
+
+        def update(batch: Array, state: State) -> State:
+            step = state.adam.count
+            loss, gradient = jax.value_and_grad(self.batch_loss)(
+                state.params, hyper, steps, order[batch], step
+            )
+            direction, (_, moments) = optax.chain(clip, adam).update(
+                gradient, (optax.EmptyState(), state.adam)
+            )
+            rate = learning_rate(hyper, step)
+            params = state.params - rate * (factor * direction + decay * state.params)
+            kept = jnp.minimum(hyper.average, step / (step + 9))  # forgets the start quickly
+            averaged = optax.incremental_update(params, state.averaged, 1 - kept)
+            return State(params, averaged, moments, state.loss + loss)
+
+        return jax.lax.fori_loop(start, stop, update, state)
+
+    def predict(
+        self, params: Array, steps: Steps, origins: Int[Array, " batch"]
+    ) -> tuple[Float[Array, "batch horizon targets"], Array | None]:
+        """Scaled forecasts, and the attention weights if the network has any."""
+        forecast, sown = self.network.apply(
+            {"params": self.layout.tree(params)},
+            gather(steps, self.shape, origins),
+            mutable="intermediates",
+        )
+        return forecast, sown.get("intermediates", {}).get("attention", [None])[0]
