@@ -1,0 +1,9 @@
+# Bidirectional LSTM encoder, peephole LSTM decoder and additive attention (Cinar et al. 2017).
+family: attention
+cell: lstm
+hidden: 32
+dropout: 0.0
+attend: true
+reweight: []
+combine: multiply
+positions: false

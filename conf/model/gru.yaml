@@ -1,0 +1,6 @@
+# Stacked GRU layers with a linear head (Verma and Sharma 2019).
+family: stacked
+cell: gru
+hidden: 32
+depth: null  # 2, unless hidden is a list
+dropout: 0.0

@@ -1,0 +1,5 @@
+# Attention with learned weights for missing values, in the form that suits data.fill.
+defaults:
+  - attention
+  - _self_
+reweight: [mu]

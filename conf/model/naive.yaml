@@ -1,0 +1,2 @@
+# Repeats the last observed value.
+family: naive

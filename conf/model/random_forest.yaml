@@ -1,0 +1,3 @@
+# scikit-learn's random forest, tuned on validation.
+family: random_forest
+trees: 100

@@ -1,0 +1,2 @@
+# A linear map from the window, with the penalty chosen on validation.
+family: ridge

@@ -1,0 +1,2 @@
+# Repeats the last period (data.period).
+family: seasonal_naive

@@ -1,0 +1,5 @@
+# Attention with a learned weight for each lag.
+defaults:
+  - attention
+  - _self_
+reweight: [tau]

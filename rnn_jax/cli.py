@@ -1,0 +1,73 @@
+"""The `rnn-jax` command: picks a subcommand, and turns errors into one message each."""
+
+import errno
+import importlib
+import logging
+import signal
+import sys
+
+from rnn_jax.errors import InputError, TrialsFailed, choices
+from rnn_jax.resources import bundled
+
+COMMANDS = {
+    "train": """\
+rnn-jax train [-m] [--config-dir FOLDER] [KEY=VALUE ...]
+    Trains one model or, with -m, every combination of the listed values.
+      rnn-jax train data.path=load.csv data.target=mw data.horizon=6 model=lstm out=runs/a
+      rnn-jax train -m data=stock model=rnn,lstm,gru train.lr=1e-3,3e-3 seed=0,1,2
+      rnn-jax train -m sweep=depth
+    The same command with the same out continues. --cfg job prints every setting.
+    data=   {data}
+    model=  {model}
+    sweep=  {sweep}""",
+    "report": """\
+rnn-jax report FOLDER [reference=KEY=VALUE] [out=FILE]
+    Writes FOLDER/report.html, with its tables as CSV and LaTeX.""",
+}
+
+
+def usage(*commands: str) -> str:
+    folders = {"data": bundled("conf") / "data", "model": bundled("conf") / "model"}
+    names = {
+        group: ", ".join(sorted(path.stem for path in folder.glob("*.yaml")))
+        for group, folder in {**folders, "sweep": bundled("sweeps")}.items()
+    }
+    return "\n\n".join(COMMANDS[command].format(**names) for command in commands)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a trial or the disk failed, 2 bad input, 128 + n after signal n."""
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "help") or {"-h", "--help"} & set(rest):
+        print(usage(command) if command in COMMANDS else usage(*COMMANDS))
+        return 0
+    if command == "--version":
+        print(importlib.import_module("importlib.metadata").version("rnn-jax"))
+        return 0
+    log, handler = logging.getLogger("rnn_jax"), logging.StreamHandler()
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.DEBUG if "--debug" in rest else logging.INFO)
+    try:
+        if command not in COMMANDS:
+            raise InputError(f"There is no command '{command}'. {choices(command, COMMANDS)}")
+        module = importlib.import_module(f"rnn_jax.commands.{command}")
+        module.run([argument for argument in rest if argument != "--debug"])
+    except (InputError, TrialsFailed, OSError, MemoryError, KeyboardInterrupt) as error:
+        log.debug("Traceback:", exc_info=error)
+        status, message = _explain(error)
+        print(message, file=sys.stderr)
+        return status
+    return 0
+
+
+def _explain(error: BaseException) -> tuple[int, str]:
+    again = "Finished work is kept: the same command with the same out continues."
+    if isinstance(error, KeyboardInterrupt):
+        return 128 + getattr(error, "number", signal.SIGINT), f"Stopped. {again}"
+    if isinstance(error, MemoryError):
+        return 1, "Error: out of memory. Use fewer rows (data.limit) or a longer data.step."
+    if isinstance(error, OSError):
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = f"Free some disk space. {again}" if is_full else "Check the path and permissions."
+        return 1, f"Error: {error.strerror or error}: {error.filename or ''}. {remedy}"
+    return 2 if isinstance(error, InputError) else 1, f"Error: {error}"

@@ -1,0 +1,173 @@
+"""The helper process behind `tracking`: the only code that imports Weights & Biases.
+
+It reads finished trials from the run folder. Online, a few running trials also stream their curves.
+"""
+
+import json
+import os
+import shutil
+import sys
+from collections import defaultdict
+from typing import Any, TextIO
+
+from rnn_jax.config import WandbConfig, listed
+from rnn_jax.store.files import flatten, write_json
+from rnn_jax.store.folder import RunFolder
+from rnn_jax.store.results import describe, results_table
+from rnn_jax.tracking import MARKER
+
+MOST_LIVE_RUNS = 16
+
+
+class Mirror:
+    def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.setdefault("WANDB_DATA_DIR", str(folder.path / "wandb"))  # staged artifacts
+        import wandb
+
+        self.wandb, self.folder, self.config = wandb, folder, config
+        self.manifest = folder.manifest() or {}
+        self.mode = self._choose_mode()
+        self.url: str | None = None
+        self._live: dict[str, Any] = {}
+        self._next_epoch: dict[str, int] = defaultdict(lambda: 1)
+        # Under `wandb agent`, the run's id and swept keys are the agent's.
+        self._under_agent = bool(os.environ.get("WANDB_SWEEP_ID"))
+
+    def epoch(self, name: str, row: dict[str, Any]) -> None:
+        is_next = row["epoch"] == self._next_epoch[name]  # a resumed trial is logged when it ends
+        has_room = name in self._live or len(self._live) < MOST_LIVE_RUNS
+        if self.mode == "online" and is_next and has_room:
+            self._log_epoch(name, row)
+
+    def finish(self, name: str) -> None:
+        record, path = self.folder.record(name), self.folder.trial(name)
+        run = self._trial_run(name)
+        for row in self.folder.curve(name)[self._next_epoch[name] - 1 :]:
+            self._log_epoch(name, row)
+        if (path / "analysis.safetensors").exists():
+            run.summary.update(self._attention(name))
+        if self.config.log_weights and (path / "weights.safetensors").exists():
+            artifact = self.wandb.Artifact(f"weights-{run.id}", type="model")
+            for file in ("weights.safetensors", "scaler.json", "config.yaml"):
+                artifact.add_file(str(path / file))
+            run.log_artifact(artifact)
+        facts = {k: getattr(record, k) for k in ("status", "best_epoch", "seconds", "device")}
+        run.summary.update({"valid_mse": None, **record.metrics, **facts})
+        run.finish(exit_code=int(record.status in ("diverged", "failed")))
+        del self._live[name], self._next_epoch[name]
+        if record.status != "failed":  # a failed trial will be tried again
+            write_json(path / MARKER, {"id": run.id, "mode": self.mode})
+
+    def table(self) -> None:
+        rows, columns = results_table(self.folder.records().values())
+        if len(rows) < 2 or self._under_agent:
+            return
+        cells = {column: [row.get(column) for row in rows] for column in columns}
+        for column, values in cells.items():  # a W&B column holds one type
+            if any(isinstance(value, str) for value in values):
+                cells[column] = [None if value is None else str(value) for value in values]
+        data = list(zip(*cells.values(), strict=True))
+        run = self._open("results", "results", job_type="summary")
+        run.log({"results": self.wandb.Table(columns=columns, data=data)})
+        run.finish()
+
+    def _choose_mode(self) -> str:
+        mode: str = self.config.mode
+        if mode == "auto":
+            mode = self.wandb.setup().settings.mode  # WANDB_MODE, or `wandb offline`
+        if mode in ("offline", "dryrun", "disabled"):
+            return mode.replace("dryrun", "offline")
+        try:
+            return "online" if self.wandb.login(verify=False) else "offline"
+        except self.wandb.errors.Error:  # no key, and no terminal to ask on
+            return "offline"
+
+    def _log_epoch(self, name: str, row: dict[str, Any]) -> None:
+        epoch = int(row["epoch"])
+        self._trial_run(name).log({**row, "epoch": epoch}, step=epoch, commit=True)
+        self._next_epoch[name] = epoch + 1
+
+    def _trial_run(self, name: str) -> Any:
+        if name not in self._live:
+            config = self.folder.config(name)
+            title = f"{name} {describe(self.folder.record(name).labels)}".strip()[:128]
+            config = flatten(config) if self._under_agent else config
+            self._live[name] = self._open(name, title, job_type="trial", config=config)
+        return self._live[name]
+
+    def _open(self, key: str, title: str, **arguments: Any) -> Any:
+        run_id = f"{self.manifest['id']}-{key}"
+        for unfinished in self.folder.path.glob(f"wandb/offline-run-*-{run_id}"):
+            shutil.rmtree(unfinished)
+        run = self.wandb.init(
+            id=None if self._under_agent else run_id,
+            name=title,
+            project=self.config.project or self.wandb.setup().settings.project or "rnn_jax",
+            entity=self.config.entity,
+            group=self.config.group or f"{self.manifest['name'][:100]}-{self.manifest['id']}",
+            tags=listed(self.config.tags) or None,
+            dir=self.folder.path,
+            mode=self.mode,
+            resume="allow" if self.mode == "online" and not self._under_agent else None,
+            reinit="create_new",
+            settings=self.wandb.Settings(
+                silent=True,
+                console="off",
+                save_code=False,
+                disable_git=True,
+                x_disable_stats=True,
+                x_disable_meta=True,
+                x_save_requirements=False,
+            ),
+            **arguments,
+        )
+        self.url = run.project_url if self.mode == "online" else None
+        return run
+
+    def _attention(self, name: str) -> dict[str, Any]:
+        """Mean attention by lag and the learned reweightings, as tables. No value of the series."""
+        if self.folder.config(name)["model"]["family"] not in ("attention", "periodic"):
+            return {}
+        from safetensors.numpy import load_file
+
+        arrays = load_file(self.folder.trial(name) / "analysis.safetensors")
+        private = ("window_", "autocorrelation", "attention_example")
+        return {
+            key: self.wandb.Table(
+                columns=["lag" if "lag" in key or "tau" in key else "index", key],
+                data=[
+                    [at, None if value != value else value]
+                    for at, value in enumerate((a[0] if "lag" in key else a).ravel().tolist(), 1)
+                ],
+            )
+            for key, a in arrays.items()
+            if key != "attention" and not key.startswith(private)
+        }
+
+
+def serve(folder: RunFolder, requests: TextIO, answers: TextIO) -> None:
+    def answer(**content: Any) -> None:
+        print(json.dumps(content), file=answers, flush=True)
+
+    parent, settings = os.getppid(), json.loads(requests.readline())
+    tags = settings["tags"]
+    mirror = Mirror(folder, WandbConfig(**{**settings, "tags": tags and tuple(listed(tags))}))
+    answer(mode=mirror.mode)
+    for request in map(json.loads, requests):
+        if os.getppid() != parent or mirror.mode == "disabled":
+            break
+        if request.get("end"):
+            mirror.table()
+        elif "epoch" in request:
+            mirror.epoch(request.pop("trial"), request)
+        elif "trial" in request:
+            mirror.finish(request["trial"])
+        answer(url=mirror.url)
+    mirror.wandb.teardown()
+    answer(ended=True)
+
+
+if __name__ == "__main__":
+    channel, sys.stdout = sys.stdout, sys.stderr
+    serve(RunFolder(sys.argv[1]), sys.stdin, channel)

@@ -1,0 +1,89 @@
+"""The results table, and the ranking of settings by their mean validation error over seeds."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from rnn_jax.store.folder import Record
+
+_FACTS = ("epochs", "best_epoch", "seconds", "device", "task", "error")
+
+
+def label_text(value: Any) -> Any:
+    """A swept value as it is typed on the command line."""
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(str(label_text(item)) for item in value) + "]"
+    return json.dumps(value) if value is None or isinstance(value, bool) else value
+
+
+def results_table(records: Iterable[Record]) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows and columns of results.csv: every trial that has ended."""
+    ended = [record for record in records if record.status]
+    labels = [key for record in ended for key in record.labels]
+    metrics = [key for record in ended for key in record.metrics]
+    columns = ["trial", "status", *labels, "valid_mse", "test_mse", *metrics, *_FACTS]
+    rows = [
+        {
+            "trial": record.name,
+            "status": record.status,
+            **{key: label_text(value) for key, value in record.labels.items()},
+            **record.metrics,
+            **{fact: getattr(record, fact) for fact in _FACTS},
+        }
+        for record in ended
+    ]
+    return rows, list(dict.fromkeys(columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """Trials that differ only in their seed."""
+
+    labels: dict[str, Any]
+    trials: list[Record]
+
+    @property
+    def done(self) -> list[Record]:
+        return [record for record in self.trials if record.status == "done"]
+
+    def values(self, metric: str) -> list[float]:
+        values = (record.metrics.get(metric) for record in self.done)
+        return [float("nan") if value is None else value for value in values]
+
+    def mean(self, metric: str) -> float:
+        return fmean(self.values(metric))
+
+
+def settings_by_task(records: Iterable[Record]) -> dict[str, list[Setting]]:
+    tasks: dict[str, dict[str, Setting]] = defaultdict(dict)
+    for record in records:
+        labels = {key: label_text(value) for key, value in record.labels.items() if key != "seed"}
+        key = json.dumps(labels, sort_keys=True)
+        tasks[record.task].setdefault(key, Setting(labels, [])).trials.append(record)
+    return {task: list(settings.values()) for task, settings in tasks.items()}
+
+
+def ranked(records: Iterable[Record]) -> dict[str, list[Setting]]:
+    """For each task, the best setting first. One that lost a seed comes after those that did not."""
+    tasks = {
+        task: sorted(
+            (setting for setting in settings if setting.done),
+            key=lambda s: (len(s.done) < len(s.trials), s.mean("valid_mse")),
+        )
+        for task, settings in settings_by_task(r for r in records if r.status).items()
+    }
+    return {task: settings for task, settings in tasks.items() if settings}
+
+
+def split_labels(settings: list[Setting]) -> tuple[dict[str, Any], list[str]]:
+    """The labels that all the settings share, and the keys in which they differ."""
+    keys = dict.fromkeys(key for setting in settings for key in setting.labels)
+    varying = [key for key in keys if len({str(s.labels.get(key)) for s in settings}) > 1]
+    return {key: settings[0].labels[key] for key in keys if key not in varying}, varying
+
+
+def describe(labels: dict[str, Any]) -> str:
+    return " ".join(f"{key}={label_text(value)}" for key, value in labels.items())

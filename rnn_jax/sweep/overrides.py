@@ -1,0 +1,60 @@
+"""Rewrites what users type into Hydra's grammar, so that shell quoting alone is enough."""
+
+import re
+from pathlib import Path
+
+from rnn_jax.store.files import escaped
+
+_LISTS = {"data.time", "data.target", "data.past", "data.future", "wandb.tags"}
+_TEXTS = {"data.path", "data.id", "data.sheet", "data.timezone", "data.step", "data.remove.masks"}
+_TEXTS |= {"data.name", "data.source.url", "data.source.sha256", "data.source.file"}
+_RUN_TEXTS = {"out", "wandb.project", "wandb.entity", "wandb.group"}
+_SECTIONS = ("data.", "model.", "train.", "engine.", "search.", "wandb.", "slurm.")
+_ROOT_KEYS = ("seed", "out", "size", "dry_run")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+
+
+def to_hydra(argument: str, multirun: bool) -> str:
+    """One `key=value`. Our keys get `++`, so that we, not Hydra, explain a wrong one."""
+    key, equals, value = argument.partition("=")
+    bare = key.lstrip("+")
+    if not equals or not (bare.startswith(_SECTIONS) or bare in _ROOT_KEYS):
+        return argument
+    if value in ("null", "None"):  # `wandb agent` writes null as None
+        value = "null"
+    elif bare in _RUN_TEXTS:
+        value = _quoted(value, interpolate=True)
+    elif bare == "wandb.tags":
+        value = _text(value if value.startswith("[") else f"[{value}]", may_be_list=True)
+    elif bare in _TEXTS | _LISTS:
+        sweeps = multirun and not (bare == "data.path" and Path(value).expanduser().is_file())
+        values = _split(value, r",(?! )") if sweeps else [value]
+        value = ",".join(_text(v, bare in _LISTS) for v in values)
+    return f"++{bare}={value}"
+
+
+def _text(value: str, may_be_list: bool) -> str:
+    if value == "null":
+        return value
+    if may_be_list and value.startswith("[") and value.endswith("]"):
+        items = [item.strip() for item in _split(value[1:-1], ",")]
+        return "[" + ",".join(_quoted(item) for item in items if item) + "]"
+    return _quoted(value)
+
+
+def _quoted(text: str, interpolate: bool = False) -> str:
+    if re.fullmatch(_QUOTED, text):
+        return text
+    text = text if interpolate else escaped(text)
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + "\\'" * len(m[2]), text) + "'"
+
+
+def _split(text: str, comma: str) -> list[str]:
+    """Splits at the commas that are outside brackets and quoted items."""
+    parts, depth, start = [], 0, 0
+    for found in re.finditer(rf"(?:^|(?<=[,\[])) ?(?:{_QUOTED})|[][()]|{comma}", text):
+        depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
+        if found[0] == "," and depth <= 0:
+            parts.append(text[start : found.start()])
+            start = found.end()
+    return [*parts, text[start:]]

@@ -1,0 +1,106 @@
+"""Reads the data and resolves every trial, so that bad input stops a sweep before it starts."""
+
+import functools
+import hashlib
+import importlib.metadata
+import logging
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import rnn_jax
+from rnn_jax.config import DataConfig, NetworkConfig, ReadConfig, Trial
+from rnn_jax.data.describe import describe_dataset
+from rnn_jax.data.problem import Problem, make_problem
+from rnn_jax.data.read import read_dataset
+from rnn_jax.data.series import Dataset
+from rnn_jax.models.registry import build_network, extension_modules
+from rnn_jax.settings import keys_of
+
+log = logging.getLogger(__name__)
+
+_NUMERIC_CODE = ("config.py", "data/*.py", "models/*.py", "training/*.py", "evaluation/*.py")
+_NUMERIC_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "lightgbm")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A resolved trial, ready to train."""
+
+    trial: Trial
+    problem: Problem
+    code: dict[str, str]
+
+
+class Planner:
+    """Reads each file and fits each preprocessing once. A frame stands in for the file."""
+
+    def __init__(self, frame: pd.DataFrame | None = None) -> None:
+        self._frame = frame
+        self._datasets: dict[ReadConfig, tuple[Dataset, ReadConfig]] = {}
+        self._problems: dict[DataConfig, Problem] = {}
+        self._said: set[str] = set()
+
+    def job(self, trial: Trial) -> Job:
+        data = trial.data
+        if data.calendar is None:
+            data = replace(data, calendar=trial.model.wants_calendar)
+        if data not in self._problems:
+            self._problems[data] = self._problem(data)
+        problem = self._problems[data]
+        code = _own_code()
+        if isinstance(trial.model, NetworkConfig):
+            build_network(trial.model, problem.shape)  # refuses an unknown cell or reweighting
+            code = code | {m: _module_digest(m) for m in extension_modules(trial.model)}
+        return Job(replace(trial, data=problem.config), problem, code)
+
+    def _problem(self, config: DataConfig) -> Problem:
+        reading = ReadConfig(**{key: getattr(config, key) for key in keys_of(ReadConfig)})
+        if reading not in self._datasets:
+            self._datasets[reading] = read_dataset(reading, self._frame)
+        dataset, reading = self._datasets[reading]
+        if reading.path:
+            path = Path(reading.path).expanduser().absolute()
+            name = reading.name if reading.name != "demo" else "file"
+            reading = replace(reading, path=str(path), name=name)
+        problem = make_problem(replace(config, **vars(reading)), dataset)
+        windows = " / ".join(f"{len(origins):,}" for origins in problem.origins)
+        sizes = (
+            f"history {problem.shape.history}, horizon {problem.shape.horizon}, "
+            f"period {problem.config.period}; training / validation / test windows: {windows}"
+            + "; short histories are masked" * problem.shape.short
+            + f"; {np.count_nonzero(problem.removed):,} values removed" * bool(config.remove.rate)
+        )
+        for line in (*describe_dataset(dataset), sizes):
+            if line not in self._said:
+                self._said.add(line)
+                log.info("%s", line)
+        return problem
+
+
+@functools.cache
+def _own_code() -> dict[str, Any]:
+    """A digest of each source file, and the version of each library, that computes numbers."""
+    package = Path(rnn_jax.__file__).parent
+    files = sorted(path for pattern in _NUMERIC_CODE for path in package.glob(pattern))
+    digests = {path.relative_to(package.parent).as_posix(): _digest(path) for path in files}
+    for library in _NUMERIC_LIBRARIES:
+        try:
+            digests[library] = importlib.metadata.version(library)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return digests
+
+
+@functools.cache
+def _module_digest(name: str) -> str:
+    file = getattr(sys.modules[name], "__file__", None)
+    return _digest(Path(file)) if file else "no source file"
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]

@@ -1,0 +1,75 @@
+"""Random and TPE search through Optuna's ask and tell, a population at a time.
+
+The sampler is seeded and is told only stored results. A resumed search therefore replays its
+earlier questions against the run folder, and needs no state of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import optuna
+from hydra.core.override_parser.types import IntervalSweep, Override
+
+from rnn_jax.config import SearchConfig
+from rnn_jax.errors import require
+from rnn_jax.store.folder import Record
+
+
+def run_search(
+    config: SearchConfig,
+    space: list[Override],
+    repeats: list[list[str]],
+    launch: Callable[[Sequence[Sequence[str]]], list[Record]],
+) -> None:
+    """Tries `config.trials` settings. Each runs once for each of `repeats`, one for each seed."""
+    require(
+        space,
+        f"search.method={config.method} has nothing to search. Give a key a list or a range, "
+        "such as 'train.lr=tag(log,interval(1e-4,1e-2))'.",
+    )
+    distributions = {override.get_key_element(): _distribution(override) for override in space}
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(config.seed)
+    batch = config.trials  # random draws need no answers, so they form one population
+    if config.method == "tpe":
+        batch = config.batch
+        sampler = optuna.samplers.TPESampler(
+            seed=config.seed, n_startup_trials=max(batch, 8), constant_liar=True
+        )
+    study = optuna.create_study(sampler=sampler)
+
+    for start in range(0, config.trials, batch):
+        asked = [study.ask(distributions) for _ in range(min(batch, config.trials - start))]
+        drawn = [[f"{key}={_typed(value)}" for key, value in t.params.items()] for t in asked]
+        records = launch([[*repeat, *values] for values in drawn for repeat in repeats])
+        if not records:  # a dry run can list only the first population
+            return
+        require(
+            config.method == "random" or len({record.task for record in records}) == 1,
+            "TPE compares validation errors, but these trials have different targets. "
+            "Search one dataset, horizon and split at a time.",
+        )
+        for at, trial in enumerate(asked):
+            own = records[at * len(repeats) : (at + 1) * len(repeats)]
+            errors = [record.metrics.get("valid_mse") for record in own]
+            study.tell(trial, fmean(float("inf") if e is None else e for e in errors))
+
+
+def _distribution(override: Override) -> optuna.distributions.BaseDistribution:
+    sweep = override.value()
+    if not isinstance(sweep, IntervalSweep):
+        return optuna.distributions.CategoricalDistribution(list(override.sweep_string_iterator()))
+    low, high, log = sweep.start, sweep.end, "log" in sweep.tags
+    require(
+        low <= high and (low > 0 or not log),
+        f"{override.key_or_group}: the range {low} to {high} must rise"
+        + ", and start above 0 on a log scale." * log
+        + "." * (not log),
+    )
+    if isinstance(low, int) and isinstance(high, int):
+        return optuna.distributions.IntDistribution(low, high, log=log)
+    return optuna.distributions.FloatDistribution(low, high, log=log)
+
+
+def _typed(value: float | str) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,106 @@
+"""The Hydra sweeper: expands a grid, or asks a search for one population at a time."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, OmegaConf
+
+from rnn_jax.errors import choices, require
+from rnn_jax.store.results import label_text
+from rnn_jax.sweep.compose import run_config
+from rnn_jax.sweep.launcher import PopulationLauncher
+from rnn_jax.sweep.overrides import to_hydra
+
+MAX_TRIALS = 100_000
+
+
+class PopulationSweeper(Sweeper):
+    """`params` are overrides, as in Hydra's basic sweeper. `sizes` adds those of the chosen size."""
+
+    def __init__(
+        self,
+        params: Mapping[str, Any] | None = None,
+        sizes: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        self._params, self._sizes = params or {}, sizes or {}
+
+    def setup(
+        self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
+    ) -> None:
+        self._settings = run_config(config)
+        self._parser = OverridesParser.create(hydra_context.config_loader)
+        self.launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=hydra_context, task_function=task_function, config=config
+        )
+
+    def sweep(self, arguments: list[str]) -> None:
+        overrides = self._overrides(arguments)
+        swept = [o for o in overrides if o.is_sweep_override()]
+        fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
+        search = self._settings.search
+        if not isinstance(self.launcher, PopulationLauncher):
+            require(
+                search.method == "grid" and not search.halving,
+                "A search needs the default launcher. Leave out hydra/launcher.",
+            )
+            assert self.launcher
+            for job in self.launcher.launch(grid(fixed, swept), initial_job_idx=0):
+                _ = job.return_value  # raises the job's error
+            return
+        jobs = grid(fixed, swept) if search.method == "grid" else []
+        with self.launcher.sweeping([o.key_or_group for o in swept]):
+            if jobs:
+                self.launcher.launch(jobs, initial_job_idx=0)
+            else:
+                from rnn_jax.sweep.search import run_search  # Optuna is slow to import
+
+                _check_count(search.trials)
+                seeds = [o for o in swept if o.key_or_group == "seed"]
+                space = [o for o in swept if o not in seeds]
+                run_search(search, space, grid(fixed, seeds), self.launcher.records)
+
+    def _overrides(self, arguments: list[str]) -> list[Override]:
+        """The file's overrides, then its size's, then the command line's; the last one wins."""
+        size = self._settings.size
+        require(
+            not self._sizes or size in self._sizes,
+            f"This sweep has no size '{size}'. {choices(size, self._sizes)}",
+        )
+        params = {**self._params, **self._sizes.get(size, {})}
+        typed = [to_hydra(f"{key}={_typed(value)}", multirun=True) for key, value in params.items()]
+        parsed = self._parser.parse_overrides(typed + arguments)
+        return list({override.key_or_group: override for override in parsed}.values())
+
+
+def grid(fixed: list[str], swept: list[Override]) -> list[list[str]]:
+    axes = []
+    for override in swept:
+        require(
+            override.is_discrete_sweep(),
+            f"{override.key_or_group} is a range, which a grid cannot list. "
+            "Set search.method=random or search.method=tpe, or list the values.",
+        )
+        values = itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1)
+        axes.append([f"{override.get_key_element()}={value}" for value in values])
+        require(axes[-1], f"{override.key_or_group} is swept over no values. Give at least one.")
+    _check_count(math.prod(map(len, axes)))
+    return [[*fixed, *combination] for combination in itertools.product(*axes)]
+
+
+def _check_count(trials: int) -> None:
+    require(
+        trials <= MAX_TRIALS,
+        f"This sweep has more than {MAX_TRIALS:,} trials, which is the limit. "
+        "Sweep fewer values, or sample them with search.method=random.",
+    )
+
+
+def _typed(value: Any) -> Any:
+    return label_text(OmegaConf.to_container(value) if OmegaConf.is_list(value) else value)

@@ -1,0 +1,125 @@
+"""Mirrors a run folder to Weights & Biases from a helper process, which can never hold up a run."""
+
+import json
+import logging
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from rnn_jax.config import WandbConfig
+from rnn_jax.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+MARKER = "wandb.json"  # in the folder of a trial that has been mirrored
+_SECONDS_AFTER_INTERRUPT = 1.0
+
+
+class Tracker:
+    def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
+        self._folder, self._config = folder, config
+        self._finished: list[str] = []
+        self._helper: _Helper | None = None
+
+    def progressed(self, name: str, curve: Sequence[Any]) -> None:
+        if helper := self._started():
+            helper.send({"trial": name, "epoch": len(curve), **curve[-1]._asdict()})
+
+    def finished(self, name: str) -> None:
+        if self._is_unmirrored(name) and (helper := self._started()):
+            self._finished.append(name)
+            helper.send({"trial": name})
+
+    def close(self, finished: bool) -> None:
+        """Waits while the helper makes progress. If it is stuck online, the rest goes offline."""
+        if self._helper is None:
+            return
+        if not finished:
+            self._helper.wait(_SECONDS_AFTER_INTERRUPT, table=False)
+            return
+        if not self._helper.wait(self._config.timeout) and self._helper.mode != "offline":
+            log.warning("Weights & Biases does not answer, so the rest is logged offline.")
+            self._helper = _Helper(self._folder, replace(self._config, mode="offline"))
+            for name in filter(self._is_unmirrored, self._finished):
+                self._helper.send({"trial": name})
+            self._helper.wait(max(self._config.timeout, WandbConfig.timeout))
+        if not self._helper.succeeded:
+            log.warning("Logging to Weights & Biases failed; see %s", self._helper.log_path)
+        elif self._helper.mode != "disabled":
+            log.info("Weights & Biases (%s): %s", self._helper.mode, self._helper.where)
+
+    def _is_unmirrored(self, name: str) -> bool:
+        return not (self._folder.trial(name) / MARKER).exists()
+
+    def _started(self) -> "_Helper | None":
+        with _Helper.starting:
+            if self._helper is None and self._config.mode != "disabled":
+                self._helper = _Helper(self._folder, self._config)
+        return self._helper
+
+
+class _Helper:
+    """`python -m rnn_jax.mirror`, spoken to in lines of JSON."""
+
+    starting = threading.Lock()
+
+    def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
+        self.mode, self.where, self.succeeded = "", str(folder.path / "wandb"), False
+        self.log_path = folder.path / "wandb.log"
+        with self.log_path.open("ab") as errors:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "rnn_jax.mirror", str(folder.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                start_new_session=True,  # no terminal to prompt on, and no Ctrl-C of its own
+            )
+        self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._heard, self._ended = time.monotonic(), threading.Event()
+        self.send(asdict(config))
+        for work in (self._write, self._read):
+            threading.Thread(target=work, daemon=True).start()
+
+    def send(self, message: dict[str, Any]) -> None:
+        self._messages.put(message)
+
+    def wait(self, patience: float, table: bool = True) -> bool:
+        """Ends the helper, allowing `patience` seconds between answers, or in all without table."""
+        self.send({"end": table})
+        began = time.monotonic()
+        try:
+            while not self._ended.wait(0.02):
+                if time.monotonic() - max(began, self._heard * table) > patience:
+                    break
+        finally:
+            self._process.kill()
+            self._process.wait()
+        return self.succeeded
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            message: dict[str, Any] = {}
+            while "end" not in message:
+                message = self._messages.get()
+                print(json.dumps(message), file=pipe, flush=True)
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            for line in pipe:
+                answer = json.loads(line)
+                self._heard = time.monotonic()
+                self.mode = answer.get("mode", self.mode)
+                self.where = answer.get("url") or self.where
+                self.succeeded = answer.get("ended", False)
+                if self.succeeded:
+                    break
+        self._ended.set()
