@@ -27,7 +27,7 @@ class Memory(NamedTuple):
         self, state: Float[Array, "batch hidden"], scale: Array, shift: Array
     ) -> tuple[Float[Array, "batch features"], Float[Array, "batch history"]]:
         """The context and the weights for one output, given its rows of `scale` and `shift`."""
-        beta = jnp.tanh((state @ self.query)[:, None] + self.keys) @ self.v
+        beta = (jnp.tanh((state @ self.query)[:, None] + self.keys) * self.v).sum(-1)
         weights = nn.softmax(beta * scale + shift)
         return jnp.einsum("bt,btf->bf", weights, self.states), weights
 

@@ -109,14 +109,7 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
     d_last = tuple(jnp.zeros_like(state[0]) for state in states)
     d_drives = _scan_ahead(retreat, d_last, (before, squashed, skip, d_outputs), loop)
     _, multiplied = jax.vmap(replay, (0, None, 0, 0))(before, taps, squashed, skip)
-    d_weights = {
-        name: {
-            "input": _summed_outer(x, d),
-            "state": _summed_outer(multiplied[name], d),
-            "bias": d.sum((0, 1)),
-        }
-        for name, d in d_drives.items()
-    }
+    d_weights = {name: _weight_gradients(x, multiplied[name], d) for name, d in d_drives.items()}
     d_x = [d @ weights[name]["input"].T for name, d in d_drives.items()]
     return d_weights, sum(d_x[1:], d_x[0]), None
 
@@ -143,8 +136,11 @@ def _previous(states: Array, reverse: bool) -> Array:
     return jnp.concatenate([states[1:], zero] if reverse else [zero, states[:-1]])
 
 
-def _summed_outer(a: Float[Array, "time batch m"], b: Float[Array, "time batch n"]) -> Array:
-    return a.reshape(-1, a.shape[-1]).T @ b.reshape(-1, b.shape[-1])
+def _weight_gradients(x: Array, h: Array, d_drive: Array) -> dict[str, Array]:
+    """The gradients of W, U and b from one product, which reads `d_drive` only once."""
+    rows = jnp.concatenate([x, h, jnp.ones_like(x[..., :1])], axis=-1)
+    joint = rows.reshape(-1, rows.shape[-1]).T @ d_drive.reshape(-1, d_drive.shape[-1])
+    return {"input": joint[: x.shape[-1]], "state": joint[x.shape[-1] : -1], "bias": joint[-1]}
 
 
 def _scan_ahead(step: Callable[[Any, Any], Any], carry: Any, xs: Any, loop: Loop) -> Any:

@@ -14,6 +14,8 @@ from rnn_jax.models.dropout import Dropout, drop
 from rnn_jax.models.layers import CellClass, Recurrent, dense, skipped_steps, time_major
 from rnn_jax.models.reweighting import Context, lags
 
+_UNROLLED_HORIZON = 8  # unrolling halves the cost of attention, but compiles slowly
+
 
 class PeepholeCell(nn.Module):
     """An LSTM whose three gates, but not its candidate, also read the previous cell state."""
@@ -123,6 +125,7 @@ class AttentionForecaster(nn.Module):
             variable_broadcast="params",
             split_rngs={"params": False},
             in_axes=(0, nn.broadcast, nn.broadcast),
+            unroll=horizon if horizon <= _UNROLLED_HORIZON else 1,
         )(hidden, targets, name="decoder")
         _, (outputs, weights) = decoder(
             ((jnp.tanh(s), c), batch.values[:, -1, :targets]),

@@ -24,7 +24,8 @@ from rnn_jax.training.step import Hyper, Learner, State
 log = logging.getLogger(__name__)
 
 PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
-_SMALL_STEP = 64 * 64  # batch times width, up to which one core beats several
+# Splitting small element-wise kernels over threads costs more than it gains.
+_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
 
 
@@ -149,15 +150,12 @@ class Program:
         order = abstract(self._examples[2], where(members=0, batch=2), places)
         steps, index = abstract((self._steps, np.int32(0)), where())
         origins = abstract(np.zeros(self.chunk, np.int32), where(batch=0))
-        options = {}
-        if self.blueprint.batch * max(self.blueprint.model.widths) <= _SMALL_STEP:
-            options["xla_cpu_multi_thread_eigen"] = False
 
         def build(function: Callable[..., Any], own: int, *arguments: Any) -> Any:
             started = time.perf_counter()
             lifted = jax.jit(_over_members(function, own, places), out_shardings=where(members=0))
             with jax.default_matmul_precision(PRECISIONS[self.blueprint.precision]):
-                executable = lifted.lower(*arguments).compile(options)
+                executable = lifted.lower(*arguments).compile(_OPTIONS)
             self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
             return executable
 

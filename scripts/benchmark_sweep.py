@@ -1,0 +1,77 @@
+"""Times a whole sweep beside tuned PyTorch, on CPU, in one run. See docs/speed.md.
+
+    python scripts/benchmark_sweep.py --peer-python PYTHON_WITH_TORCH
+    python scripts/benchmark_sweep.py --history 12 --hidden 64
+    python scripts/benchmark_sweep.py --models tau_mu --history 96 --horizon 6 --depths 1
+"""
+
+import argparse
+import itertools
+import os
+import sys
+import tempfile
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import pandas as pd
+from timing import time_rnn_jax, time_torch, write_series
+
+RATES = (1e-3, 2e-3, 4e-3)
+DROPOUTS = (0.1, 0.2)
+
+
+def compare(model: str, options: argparse.Namespace, folder: Path) -> float:
+    sizes = {key: getattr(options, key) for key in ("history", "horizon", "hidden", "batch", "epochs")}
+    trials = [
+        {"model": model, "lr": lr, "depth": depth, "dropout": dropout, "seed": 0}
+        for lr, depth, dropout in itertools.product(RATES, options.depths, DROPOUTS)
+    ]
+    settings = {
+        "data.path": write_series(folder, options.points),
+        "data.history": options.history,
+        "data.horizon": options.horizon,
+        "model": model,
+        "model.hidden": options.hidden,
+        "model.depth": ",".join(map(str, options.depths)),
+        "model.dropout": ",".join(map(str, DROPOUTS)),
+        "train.lr": ",".join(map(str, RATES)),
+        "train.batch": options.batch,
+        "train.epochs": options.epochs,
+        "train.patience": "null",
+        "train.schedule": "constant",
+        "out": folder / model,
+    }
+    ours = time_rnn_jax("train", "-m", *(f"{key}={value}" for key, value in settings.items()))
+    our_error = pd.read_csv(folder / model / "results.csv")["test_mse"].median()
+    workers = len(os.sched_getaffinity(0))
+    peer, result = time_torch(
+        options.peer_python, folder, trials=trials, device="cpu", workers=workers, **sizes
+    )
+    ratio = peer.seconds / ours.seconds
+    print(
+        f"| {model} | {ours.seconds:.1f} | {peer.seconds:.1f} | {ratio:.2f} | {our_error:.4f} "
+        f"| {median(result['test_mse']):.4f} | {ours.megabytes:.0f} |",
+        flush=True,
+    )
+    return ratio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--models", nargs="+", default=["lstm", "gru", "rnn"])
+    parser.add_argument("--depths", nargs="+", type=int, default=[2, 3])
+    defaults = {"points": 6000, "history": 40, "horizon": 1, "hidden": 32, "batch": 32, "epochs": 20}
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+
+    print("| Model | rnn_jax, s | PyTorch, s | Ratio | Our MSE | PyTorch's MSE | Our peak, MB |")
+    print("| --- " * 7 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        ratios = [compare(model, options, Path(folder)) for model in options.models]
+    print(f"Geometric mean of the ratios: {geometric_mean(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()
