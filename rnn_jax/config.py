@@ -201,16 +201,16 @@ class TreesConfig(ModelConfig):
 class TrainConfig(Settings):
     section: ClassVar = "train"
 
-    lr: float = 3e-3
+    lr: float = 1e-2
     batch: int = 32
-    epochs: int = 30
-    patience: int | None = 10
+    epochs: int = 50
+    patience: int | None = 15
     loss: Literal["mse", "mae", "huber"] = "mse"
     huber_delta: float = 1.0
     clip: float | None = 1.0
     weight_decay: float = 0.0
     schedule: Literal["constant", "cosine", "linear"] = "cosine"
-    warmup: float = 0.0
+    warmup: float = 0.05
     reweight_lr: float = 10.0
     average: float = 0.0
     precision: Literal["float32", "tensorfloat32", "bfloat16"] = "float32"

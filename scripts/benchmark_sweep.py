@@ -1,8 +1,8 @@
 """Times a whole sweep beside tuned PyTorch, on CPU, in one run. See docs/speed.md.
 
-    python scripts/benchmark_sweep.py --peer-python PYTHON_WITH_TORCH
-    python scripts/benchmark_sweep.py --history 12 --hidden 64
-    python scripts/benchmark_sweep.py --models tau_mu --history 96 --horizon 6 --depths 1
+python scripts/benchmark_sweep.py --peer-python PYTHON_WITH_TORCH
+python scripts/benchmark_sweep.py --history 12 --hidden 64
+python scripts/benchmark_sweep.py --models tau_mu --history 96 --horizon 6 --depths 1
 """
 
 import argparse
@@ -21,7 +21,9 @@ DROPOUTS = (0.1, 0.2)
 
 
 def compare(model: str, options: argparse.Namespace, folder: Path) -> float:
-    sizes = {key: getattr(options, key) for key in ("history", "horizon", "hidden", "batch", "epochs")}
+    sizes = {
+        key: getattr(options, key) for key in ("history", "horizon", "hidden", "batch", "epochs")
+    }
     trials = [
         {"model": model, "lr": lr, "depth": depth, "dropout": dropout, "seed": 0}
         for lr, depth, dropout in itertools.product(RATES, options.depths, DROPOUTS)
@@ -39,6 +41,7 @@ def compare(model: str, options: argparse.Namespace, folder: Path) -> float:
         "train.epochs": options.epochs,
         "train.patience": "null",
         "train.schedule": "constant",
+        "train.warmup": 0,
         "out": folder / model,
     }
     ours = time_rnn_jax("train", "-m", *(f"{key}={value}" for key, value in settings.items()))
@@ -61,7 +64,14 @@ def main() -> None:
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--models", nargs="+", default=["lstm", "gru", "rnn"])
     parser.add_argument("--depths", nargs="+", type=int, default=[2, 3])
-    defaults = {"points": 6000, "history": 40, "horizon": 1, "hidden": 32, "batch": 32, "epochs": 20}
+    defaults = {
+        "points": 6000,
+        "history": 40,
+        "horizon": 1,
+        "hidden": 32,
+        "batch": 32,
+        "epochs": 20,
+    }
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()

@@ -58,7 +58,9 @@ class TauMu(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         states = self.dropout(self.encoder(x.T[..., None].contiguous())[0])
         hidden = states.shape[-1] // 2
-        s, c = self.start(torch.cat([states[-1, :, :hidden], states[0, :, hidden:]], -1)).chunk(2, -1)
+        s, c = self.start(torch.cat([states[-1, :, :hidden], states[0, :, hidden:]], -1)).chunk(
+            2, -1
+        )
         states = states.transpose(0, 1).contiguous()
         s, keys, outputs = s.tanh(), self.key(states), [x[:, -1:]]
         for tau in self.tau[self.lag]:

@@ -1,9 +1,13 @@
+# @package _global_
 # Bidirectional LSTM encoder, peephole LSTM decoder and additive attention (Cinar et al. 2017).
-family: attention
-cell: lstm
-hidden: 32
-dropout: 0.0
-attend: true
-reweight: []
-combine: multiply
-positions: false
+model:
+  family: attention
+  cell: lstm
+  hidden: 32
+  dropout: 0.0
+  attend: true
+  reweight: []
+  combine: multiply
+  positions: false
+train:
+  epochs: 10

@@ -1,5 +1,7 @@
+# @package _global_
 # Attention with a learned weight for each lag.
 defaults:
   - attention
   - _self_
-reweight: [tau]
+model:
+  reweight: [tau]

@@ -1,5 +1,7 @@
+# @package _global_
 # Attention with weights for both lags and missing values.
 defaults:
   - attention
   - _self_
-reweight: [tau, mu]
+model:
+  reweight: [tau, mu]

@@ -1,3 +1,6 @@
+from dataclasses import dataclass, field
+from typing import Any
+
 from hydra.core.config_store import ConfigStore
 
 from rnn_jax.sweep import launcher, sweeper
@@ -11,11 +14,17 @@ class PopulationSweeper(sweeper.PopulationSweeper):
     pass
 
 
-ConfigStore.instance().store(
-    "population", {"_target_": f"{__name__}.PopulationLauncher"}, group="hydra/launcher"
-)
-ConfigStore.instance().store(
-    "population",
-    {"_target_": f"{__name__}.PopulationSweeper", "params": {}, "sizes": {}},
-    group="hydra/sweeper",
-)
+@dataclass
+class LauncherSettings:
+    _target_: str = f"{__name__}.PopulationLauncher"
+
+
+@dataclass
+class SweeperSettings:
+    _target_: str = f"{__name__}.PopulationSweeper"
+    params: dict[str, Any] = field(default_factory=dict)
+    sizes: dict[str, Any] = field(default_factory=dict)
+
+
+ConfigStore.instance().store("population", LauncherSettings, group="hydra/launcher")
+ConfigStore.instance().store("population", SweeperSettings, group="hydra/sweeper")

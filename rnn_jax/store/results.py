@@ -49,6 +49,10 @@ class Setting:
     def done(self) -> list[Record]:
         return [record for record in self.trials if record.status == "done"]
 
+    @property
+    def best(self) -> Record:
+        return min(self.done, key=lambda record: record.metrics["valid_mse"] or 0)
+
     def values(self, metric: str) -> list[float]:
         values = (record.metrics.get(metric) for record in self.done)
         return [float("nan") if value is None else value for value in values]

@@ -75,7 +75,7 @@ def explained_errors() -> Iterator[None]:
 
 
 def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")
+    return str(error).strip().replace(":\n", ": ").partition("\n")[0].rstrip(".")
 
 
 def _no_such_setting(key: str) -> InputError:

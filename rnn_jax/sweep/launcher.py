@@ -29,8 +29,9 @@ class PopulationLauncher(Launcher):
         loader, name = hydra_context.config_loader, config.hydra.job.config_name
         self.settings = run_config(config)
         self._title = config.hydra.runtime.choices.get("sweep") or "run"
+        own = list(config.hydra.overrides.hydra)
         self._composer = Composer(
-            loader, lambda groups: loader.load_configuration(name, groups, RunMode.RUN)
+            loader, lambda groups: loader.load_configuration(name, own + groups, RunMode.RUN)
         )
 
     @contextmanager

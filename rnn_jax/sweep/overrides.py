@@ -28,7 +28,7 @@ def to_hydra(argument: str, multirun: bool) -> str:
         value = _text(value if value.startswith("[") else f"[{value}]", may_be_list=True)
     elif bare in _TEXTS | _LISTS:
         sweeps = multirun and not (bare == "data.path" and Path(value).expanduser().is_file())
-        values = _split(value, r",(?! )") if sweeps else [value]
+        values = split_commas(value, r",(?! )") if sweeps else [value]
         value = ",".join(_text(v, bare in _LISTS) for v in values)
     return f"++{bare}={value}"
 
@@ -37,7 +37,7 @@ def _text(value: str, may_be_list: bool) -> str:
     if value == "null":
         return value
     if may_be_list and value.startswith("[") and value.endswith("]"):
-        items = [item.strip() for item in _split(value[1:-1], ",")]
+        items = [item.strip() for item in split_commas(value[1:-1], ",")]
         return "[" + ",".join(_quoted(item) for item in items if item) + "]"
     return _quoted(value)
 
@@ -49,7 +49,7 @@ def _quoted(text: str, interpolate: bool = False) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + "\\'" * len(m[2]), text) + "'"
 
 
-def _split(text: str, comma: str) -> list[str]:
+def split_commas(text: str, comma: str) -> list[str]:
     """Splits at the commas that are outside brackets and quoted items."""
     parts, depth, start = [], 0, 0
     for found in re.finditer(rf"(?:^|(?<=[,\[])) ?(?:{_QUOTED})|[][()]|{comma}", text):

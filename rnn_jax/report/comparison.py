@@ -1,0 +1,129 @@
+"""Ranks the settings of each task, and compares them with a reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rnn_jax.errors import choices, require
+from rnn_jax.evaluation.significance import diebold_mariano, half_interval, holm
+from rnn_jax.store.results import Setting, describe, ranked, split_labels
+from rnn_jax.store.run import Run
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Settings that were scored on the same targets, best first."""
+
+    title: str
+    shared: dict[str, Any]
+    keys: list[str]  # in which the settings differ
+    settings: list[Setting]
+    arms: list[Setting]  # the best setting for each choice of the keys that are not tuned
+    reference: Setting
+    tuned: tuple[str, ...]
+
+    def name(self, setting: Setting) -> str:
+        """An arm's name, which leaves out the tuned keys."""
+        labels = {k: v for k, v in setting.labels.items() if k in self.keys and k not in self.tuned}
+        model = str(labels.pop("model", ""))
+        return f"{model} {describe(labels)}".strip() or setting.best.name
+
+
+def find_tasks(run: Run, reference: Sequence[str], tuned: Sequence[str] | None) -> list[Task]:
+    """`reference` holds key=value pairs or a trial's name; the best setting that fits is used.
+
+    Keys in `tuned` are decided on validation within each arm. By default that is train.lr, if
+    anything else is swept.
+    """
+    by_task = ranked(run.records.values())
+    require(by_task, f"No trial in {run.folder.path} is done. Train again with the same out.")
+    swept = {key for record in run.records.values() for key in record.labels}
+    for key in tuned or ():
+        require(key in swept, f"tune: {key} was not swept. {choices(key, sorted(swept))}")
+    tasks = []
+    for settings in by_task.values():
+        shared, keys = split_labels(settings)
+        own_tuned = tuple(["train.lr"] * (len(keys) > 1) if tuned is None else tuned)
+        arms: dict[str, Setting] = {}
+        for setting in settings:
+            arm = {k: v for k, v in setting.labels.items() if k not in own_tuned}
+            arms.setdefault(describe(arm), setting)
+        named = [s for s in settings if [r for r in s.done if [r.name] == list(reference)]]
+        fitting = named or [s for s in arms.values() if _fits(s, reference)]
+        chosen = (fitting or settings)[0]
+        if chosen not in arms.values():
+            arms[chosen.best.name] = chosen
+        data = run.config(chosen.best.name)["data"]
+        title = describe(shared) or f"{data['name']}: {data['target']}".removeprefix("file: ")
+        tasks.append(Task(title, shared, keys, settings, list(arms.values()), chosen, own_tuned))
+    known = {describe({k: v}) for r in run.records.values() for k, v in r.labels.items()}
+    require(
+        any(_fits(t.reference, reference) or t.reference.best.name in reference for t in tasks)
+        or (len(reference) == 1 and reference[0] in run.records),
+        f"reference: no finished trial has {' '.join(reference)}. "
+        f"{choices(' '.join(reference), sorted(known) or run.records)}",
+    )
+    return tasks
+
+
+def _fits(setting: Setting, reference: Sequence[str]) -> bool:
+    def same(label: Any, typed: str) -> bool:
+        try:
+            return float(label) == float(typed)
+        except (TypeError, ValueError):
+            return str(label) == typed
+
+    pairs = (text.partition("=") for text in reference)
+    return all(k in setting.labels and same(setting.labels[k], value) for k, _, value in pairs)
+
+
+def mean_losses(run: Run, setting: Setting) -> np.ndarray:
+    """Each origin's test loss, as the mean over seeds and series."""
+    arrays = [run.arrays(record.name) for record in setting.done]
+    losses = np.mean([a["window_losses"] for a in arrays], axis=0, dtype=float)
+    return pd.Series(losses).groupby(arrays[0]["window_origins"]).mean().to_numpy()
+
+
+def comparison_table(run: Run, task: Task) -> pd.DataFrame:
+    horizon = run.config(task.reference.best.name)["data"]["horizon"]
+    baseline = mean_losses(run, task.reference)
+    tests = {
+        arm: diebold_mariano(mean_losses(run, arm) - baseline, horizon)
+        for arm in task.arms
+        if arm is not task.reference
+    }
+    adjusted = dict(zip(tests, holm(np.array([t.p_value for t in tests.values()])), strict=True))
+    rows = []
+    for rank, arm in enumerate(task.arms, 1):
+        test, p_value = tests.get(arm), adjusted.get(arm, np.nan)
+        errors = np.array(arm.values("test_mse"))
+        rows.append(
+            {
+                "rank": rank,
+                "trial": arm.best.name,
+                **{key: arm.labels.get(key, "") for key in task.keys},
+                "seeds": len(errors),
+                "valid_mse": arm.mean("valid_mse"),
+                "test_mse": errors.mean(),
+                "interval": half_interval(errors),
+                "seed_sd": errors.std(ddof=1) if len(errors) > 1 else np.nan,
+                **{name: arm.mean(name) for name in ("test_mae", "test_r2", "test_mase")},
+                "ratio": errors.mean() / (task.reference.mean("test_mse") or np.nan),
+                "p_holm": p_value,
+                "verdict": _verdict(test.difference, p_value) if test else "reference",
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _verdict(difference: float, p_value: float) -> str:
+    if np.isnan(p_value):
+        return "too few windows to test"
+    if p_value >= LEVEL:
+        return "not significant"
+    return "better" if difference < 0 else "worse"

@@ -1,0 +1,72 @@
+"""The common look of all figures, and their conversion to images."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f6000", "#6a3d9a"]
+INK, SHADE = "#333333", "#dddddd"
+
+_STYLE = {
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "date.converter": "concise",
+    "font.size": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "text.parse_math": False,  # a $ in a column's name is text
+}
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    figure: Figure
+
+    def image(self, form: str = "png") -> bytes:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format=form, dpi=130)
+        return buffer.getvalue()
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def panels(
+    rows: int = 1, columns: int = 1, height: float = 2.8, **shared: Any
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(9, height * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared).ravel()
+
+
+def legend(figure: Figure, axes: Any) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    columns = max(1, min(len(labels), 110 // (max(map(len, labels), default=0) + 8)))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def shade_gaps(axes: Any, x: Any, missing: np.ndarray) -> None:
+    if missing.any():
+        axes.fill_between(
+            x,
+            0,
+            1,
+            where=missing | np.roll(missing, -1),
+            transform=axes.get_xaxis_transform(),
+            color=SHADE,
+            linewidth=0,
+            label="missing",
+        )
