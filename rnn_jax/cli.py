@@ -21,8 +21,17 @@ rnn-jax train [-m] [--config-dir FOLDER] [KEY=VALUE ...]
     model=  {model}
     sweep=  {sweep}""",
     "report": """\
-rnn-jax report FOLDER [reference=KEY=VALUE] [out=FILE]
+rnn-jax report FOLDER [reference=KEY=VALUE] [tune=KEY,...] [out=FILE.html]
     Writes FOLDER/report.html, with its tables as CSV and LaTeX.""",
+    "forecast": """\
+rnn-jax forecast FOLDER [data.path=FILE] [out=FILE] [plot=FILE] [trial=NAME] [--config-dir=FOLDER]
+    Forecasts past the end of a file with the best trial, to CSV or Parquet, or to the terminal.""",
+    "backtest": """\
+rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [--config-dir=FOLDER]
+    Scores the best trial on successive stretches of the test part, retrained for each if asked.""",
+    "inspect": """\
+rnn-jax inspect data.path=FILE [data.KEY=VALUE ...] [plot=FILE]
+    Shows how a file is read: columns, step, gaps and periods, and a command that trains on it.""",
 }
 
 

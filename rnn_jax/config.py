@@ -48,6 +48,7 @@ class Source(Settings):
     url: str | None = None
     hint: str = ""
     masks: str | None = None
+    continued_in: "Source | None" = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +88,7 @@ class ReadConfig(Settings):
     aggregate: Literal["mean", "sum", "min", "max", "first", "last"] | None = None
     limit: int | None = None
     changes: bool = False
+    layout: Literal["long", "wide"] = "long"
 
     def __post_init__(self) -> None:
         self._at_least(2, "limit")
@@ -100,19 +102,27 @@ class DataConfig(ReadConfig):
     split: tuple[float, ...] = (0.5625, 0.1875, 0.25)
     scale: Literal["standard", "minmax"] = "standard"
     fill: Literal["linear", "spline", "fourier", "pad"] = "linear"
+    transform: Literal["none", "log", "difference", "log_difference"] = "none"
     calendar: bool | None = None
+    profile: bool | None = None
+    folds: int = 1
+    fold: int = 0
     remove: RemoveConfig = field(default_factory=RemoveConfig)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._at_least(1, "history", "horizon", "period")
-        parts = self.split
+        self._at_least(1, "history", "horizon", "period", "folds")
+        require(
+            0 <= self.fold < self.folds,
+            f"data.fold must be from 0 to {self.folds - 1}, not {self.fold}. Raise data.folds.",
+        )
+        parts = (1, *self.split[1:]) if self.split[:1] == (-1,) else self.split  # -1: the rest
         require(
             len(parts) == 3
             and min(parts) > 0
             and (math.isclose(sum(parts), 1, abs_tol=1e-6) or all(p % 1 == 0 for p in parts)),
             "data.split needs three positive shares that add up to 1, such as [0.6,0.2,0.2], "
-            f"or three whole step counts, not {list(parts)}.",
+            f"or three whole step counts, not {list(self.split)}.",
         )
 
 
@@ -120,6 +130,7 @@ class DataConfig(ReadConfig):
 class ModelConfig(Settings):
     section: ClassVar = "model"
     wants_calendar: ClassVar[bool] = False
+    reads_far: ClassVar[bool] = False  # a long history costs it little
 
     name: str
 
@@ -132,12 +143,19 @@ class NetworkConfig(ModelConfig):
     narrow: float = 1.0
     dropout: float = 0.0
     unroll: int = 1
+    quantiles: tuple[float, ...] | None = None
 
     default_depth: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         self._at_least(1, "hidden", "depth", "unroll")
         self._share("dropout")
+        levels = tuple(sorted(set(self.quantiles or ())))
+        require(
+            all(0 < level < 1 for level in levels),
+            f"model.quantiles must lie between 0 and 1, such as [0.1,0.5,0.9], not {list(levels)}.",
+        )
+        object.__setattr__(self, "quantiles", levels)
         require(
             0 < self.narrow <= 1, f"model.narrow must be above 0 and at most 1, not {self.narrow}."
         )
@@ -166,19 +184,39 @@ class StackedConfig(NetworkConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttentionConfig(NetworkConfig):
-    family: Literal["attention"] = "attention"
+class AttendingConfig(NetworkConfig):
     attend: bool = True
     reweight: Names = ()
     combine: Literal["multiply", "add"] = "multiply"
-    positions: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(
             self.attend or not self.reweight,
-            "model.attend=false leaves no attention to reweight. Use it with model=attention.",
+            "model.attend=false leaves no attention to reweight. Set model.reweight=[] too.",
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionConfig(AttendingConfig):
+    family: Literal["attention"] = "attention"
+    positions: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeriodicConfig(AttendingConfig):
+    wants_calendar: ClassVar = True
+    reads_far: ClassVar = True
+
+    family: Literal["periodic"] = "periodic"
+    segments: int = 12
+    members: int = 4
+    level: Literal["mixed", "keep", "subtract"] = "mixed"
+    linear: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._at_least(1, "segments", "members")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,7 +241,8 @@ class TrainConfig(Settings):
 
     lr: float = 1e-2
     batch: int = 32
-    epochs: int = 50
+    epochs: int | None = 50
+    steps: int = 5000  # sets the epochs when they are null
     patience: int | None = 15
     loss: Literal["mse", "mae", "huber"] = "mse"
     huber_delta: float = 1.0
@@ -216,7 +255,7 @@ class TrainConfig(Settings):
     precision: Literal["float32", "tensorfloat32", "bfloat16"] = "float32"
 
     def __post_init__(self) -> None:
-        self._at_least(1, "batch", "epochs", "patience")
+        self._at_least(1, "batch", "epochs", "steps", "patience")
         self._at_least(0, "weight_decay", "reweight_lr")
         self._share("warmup")
         self._share("average")
@@ -230,7 +269,7 @@ class Trial(Settings):
     """Everything that decides a trial's numbers."""
 
     data: DataConfig
-    model: StackedConfig | AttentionConfig | BaselineConfig | TreesConfig
+    model: StackedConfig | AttentionConfig | PeriodicConfig | BaselineConfig | TreesConfig
     train: TrainConfig = field(default_factory=TrainConfig)
     seed: int = 0
 

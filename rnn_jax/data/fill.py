@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from rnn_jax.data.grid import DAY, Step
 from rnn_jax.data.periods import MOST_STEPS
 from rnn_jax.data.series import Dataset
 
 NEVER = np.iinfo(np.int32).max
-MOST_HARMONICS = 24
+_MOST_HARMONICS, _YEARLY_HARMONICS = 28, 3
 
 
 class Fill(NamedTuple):
@@ -69,22 +70,29 @@ def interpolate(dataset: Dataset, values: np.ndarray, gaps: Gaps, spline: bool) 
     return fills
 
 
-def harmonic_frequencies(periods: tuple[int, ...]) -> np.ndarray:
+def harmonic_frequencies(periods: tuple[int, ...], step: Step) -> np.ndarray:
     """Cycles per step of the first harmonics of each period, without repeats."""
-    return np.unique([k / p for p in periods for k in range(1, min(p // 2, MOST_HARMONICS) + 1)])
+    frequencies = []
+    for period in periods:
+        exact = step.cycles.get(period, period)
+        is_year = exact * (step.duration or 0) > 300 * DAY  # seen only a few times: keep it smooth
+        count = min(period // 2, _YEARLY_HARMONICS if is_year else _MOST_HARMONICS)
+        frequencies += [k / exact for k in range(1, count + 1)]
+    distinct = {round(frequency, 12): frequency for frequency in frequencies}
+    return np.array(sorted(distinct.values()))
 
 
 def fit_harmonics(
     dataset: Dataset, values: np.ndarray, training: np.ndarray, frequencies: np.ndarray
 ) -> Float[np.ndarray, "series variables frequencies"]:
     """Least-squares complex amplitudes, on each series' observed training values."""
-    count = len(frequencies)
+    count, clock = len(frequencies), dataset.clock
     amplitudes = np.zeros((len(dataset.ids), values.shape[1], count), complex)
-    for series, variable in np.ndindex(amplitudes.shape[:2]):
+    for series, variable in np.ndindex(amplitudes.shape[:2]) if count else ():
         span = slice(*dataset.bounds[series : series + 2])
         at = np.flatnonzero(training[span] & ~np.isnan(values[span, variable]))[-MOST_STEPS:]
         if len(at):
-            angles = 2 * np.pi * np.outer(at, frequencies)
+            angles = 2 * np.pi * np.outer(clock[span][at], frequencies)
             waves, y = np.hstack([np.cos(angles), -np.sin(angles)]), values[span, variable][at]
             fit = np.linalg.solve(waves.T @ waves + np.eye(2 * count), waves.T @ (y - y.mean()))
             amplitudes[series, variable] = fit[:count] + 1j * fit[count:]
@@ -92,12 +100,12 @@ def fit_harmonics(
 
 
 def harmonics_at(
-    series: np.ndarray, positions: np.ndarray, frequencies: np.ndarray, amplitudes: np.ndarray
+    dataset: Dataset, frequencies: np.ndarray, amplitudes: np.ndarray
 ) -> Float[np.ndarray, "steps variables"]:
-    total = np.zeros((len(series), amplitudes.shape[1]))
+    total, clock = np.zeros((len(dataset.times), amplitudes.shape[1])), dataset.clock
     for at, frequency in enumerate(frequencies):
-        wave = np.exp(2j * np.pi * frequency * positions)[:, None]
-        total += (amplitudes[series, :, at] * wave).real
+        wave = np.exp(2j * np.pi * frequency * clock)[:, None]
+        total += (amplitudes[dataset.series, :, at] * wave).real
     return total
 
 

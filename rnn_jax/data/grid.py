@@ -60,12 +60,22 @@ class Step:
         return lengths.get(self.kind)
 
     @property
-    def cycles(self) -> list[int]:
-        """The calendar's day, week and year, in steps, where they span several."""
+    def cycles(self) -> dict[int, float]:
+        """The calendar's day, week and year where they span several steps: rounded, and exact."""
         if self.duration is None:
-            return []
-        lengths = [(7 * DAY), YEAR] if self.kind == "weekdays" else [DAY, 7 * DAY, YEAR]
-        return [round(length / self.duration) for length in lengths if length >= 2 * self.duration]
+            return {}
+        lengths = [length / self.duration for length in (DAY, 7 * DAY, YEAR)]
+        return {round(length): length for length in lengths if length >= 2}
+
+    def following(self, times: pd.Index, count: int) -> pd.Index:
+        """The next times of a series. Trading days skip weekends; holidays are not known."""
+        ahead = np.arange(1, count + 1)
+        if self.kind == "weekdays":
+            return pd.DatetimeIndex([times[-1] + pd.offsets.BDay(k) for k in ahead])
+        if self.kind == "months":
+            return month_times(month_numbers(times)[-1] + self.size * ahead, times)
+        last = times[-1] if self.kind == "count" else times.asi8[-1]
+        return _like(last + self.size * ahead, times)
 
 
 class Grid(NamedTuple):
@@ -85,7 +95,7 @@ class Grid(NamedTuple):
         return _like(ticks, self.like)
 
 
-def find_grid(times: pd.Index, series: np.ndarray) -> Grid:
+def find_grid(times: pd.Index, series: np.ndarray, expected: Step | None = None) -> Grid:
     """The regular grid that the rows lie on, in any order and with slight jitter."""
     if not isinstance(times, pd.DatetimeIndex):
         return _even_grid("count", times.to_numpy(), series, times, 0)
@@ -96,8 +106,8 @@ def find_grid(times: pd.Index, series: np.ndarray) -> Grid:
     if np.median(gaps) >= 28 * DAY and np.mean(gaps % (28 * DAY) == 0) < 0.9:
         return _even_grid("months", month_numbers(times), series, times, 0)
     days = np.unique(times.asi8 // DAY)
-    spans_weekends = np.ptp(days) >= 9 and not (times.dayofweek >= 5).any()
-    if np.median(gaps) < 2 * DAY and spans_weekends:
+    is_long = np.ptp(days) >= 9 or expected == Step("weekdays")
+    if np.median(gaps) < 2 * DAY and is_long and not (times.dayofweek >= 5).any():
         return _weekday_grid(times, series)
     return _even_grid("fixed", times.asi8, series, times, JITTER)
 

@@ -10,47 +10,63 @@ from rnn_jax.data.calendar import calendar_features, usable_cycles
 from rnn_jax.data.scale import Scaler, fit_scaler
 from rnn_jax.data.series import Dataset
 from rnn_jax.data.windows import Steps
+from rnn_jax.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
     config: DataConfig
+    log_shift: float | None  # targets become log(y + shift)
     scaler: Scaler
+    change: np.ndarray
     cycles: tuple[str, ...]
-    frequencies: np.ndarray  # empty unless data.fill=fourier
+    frequencies: np.ndarray  # of the harmonics behind the Fourier fill and the seasonal profile
     amplitudes: np.ndarray
 
     @classmethod
     def fit(
         cls, config: DataConfig, dataset: Dataset, training: np.ndarray, periods: tuple[int, ...]
     ) -> "Preprocessing":
-        scaler = fit_scaler(dataset, dataset.values, training, config.scale)
+        targets, shift = len(dataset.targets), None
+        if config.transform.startswith("log"):
+            shift = float((dataset.values[training, :targets] == 0).any())
+        values = _logged(dataset, shift)
+        scaler = fit_scaler(dataset, values, training, config.scale)
+        variables = _scaled(dataset, values, scaler)[:, : len(dataset.targets + dataset.past)]
+        changes = np.diff(variables[:, :targets], axis=0)[(training & (dataset.positions > 0))[1:]]
+        count = np.maximum(np.isfinite(changes).sum(axis=0), 1)
+        change = np.maximum(np.sqrt(np.nansum(changes**2, axis=0) / count), 1e-6).astype("float32")
         longest = int(np.bincount(dataset.series[training]).max())
         cycles = usable_cycles(dataset.step, longest) if config.calendar else ()
-        frequencies, amplitudes = np.zeros(0), np.zeros((len(dataset.ids), 0, 0), complex)
-        if config.fill == "fourier":
-            frequencies = fill.harmonic_frequencies(periods)
-            variables = _scaled(dataset, scaler)[:, : len(dataset.targets + dataset.past)]
-            amplitudes = fill.fit_harmonics(dataset, variables, training, frequencies)
-        return cls(config, scaler, cycles, frequencies, amplitudes)
+        if config.fill != "fourier":  # only the calendar keeps a profile in phase in later files
+            periods = tuple(p for p in periods if config.profile and p in dataset.step.cycles)
+        frequencies = fill.harmonic_frequencies(periods, dataset.step)
+        amplitudes = fill.fit_harmonics(dataset, variables, training, frequencies)
+        return cls(config, shift, scaler, change, cycles, frequencies, amplitudes)
 
     def steps(self, dataset: Dataset) -> Steps:
         """The scaled and filled arrays that windows are gathered from."""
         count = len(dataset.targets + dataset.past)
-        values, future = np.split(_scaled(dataset, self.scaler), [count], axis=1)
+        scaled = _scaled(dataset, _logged(dataset, self.log_shift), self.scaler)
+        values, future = np.split(scaled, [count], axis=1)
         mean, future_mean = np.split(self.scaler.mean[dataset.series], [count], axis=1)
         future = fill.hold(dataset, future, fill.find_gaps(dataset, future), future_mean)
         known = np.hstack([future, calendar_features(dataset.times, self.cycles)], dtype="float32")
         start = dataset.bounds[dataset.series].astype(np.int32)
+        waves = fill.harmonics_at(dataset, self.frequencies, self.amplitudes)
+        profile = (mean + waves)[:, : len(self.change)].astype(np.float32)
+        steps = Steps(
+            values.astype(np.float32),
+            known,
+            start,
+            self.change,
+            profile if self.config.profile else None,
+        )
         if not np.isnan(values).any():
-            return Steps(values.astype(np.float32), known, start)
+            return steps
 
         gaps = fill.find_gaps(dataset, values)
-        waves = np.zeros(())
-        if len(self.frequencies):
-            waves = fill.harmonics_at(
-                dataset.series, dataset.positions, self.frequencies, self.amplitudes
-            )
+        waves *= self.config.fill == "fourier"
         rest = values - waves
 
         def with_waves(filled: np.ndarray) -> np.ndarray:
@@ -59,19 +75,31 @@ class Preprocessing:
         fills = []
         if self.config.fill != "pad":
             fills = fill.interpolate(dataset, rest, gaps, spline=self.config.fill == "spline")
-        return Steps(
-            with_waves(fill.hold(dataset, rest, gaps, mean)),
-            known,
-            start,
-            gaps,
-            tuple(fill.Fill(with_waves(f.values), f.known_at) for f in fills),
+        return steps._replace(
+            held=with_waves(fill.hold(dataset, rest, gaps, mean)),
+            gaps=gaps,
+            fills=tuple(fill.Fill(with_waves(f.values), f.known_at) for f in fills),
         )
 
     def unscale(self, scaled: np.ndarray, series: np.ndarray) -> np.ndarray:
         """Forecasts of shape (windows, horizon, targets) in the data's own units."""
         targets = np.s_[series, None, : scaled.shape[2]]
-        return scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
+        values = scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
+        with np.errstate(over="ignore"):
+            return values if self.log_shift is None else np.exp(values) - self.log_shift
 
 
-def _scaled(dataset: Dataset, scaler: Scaler) -> np.ndarray:
-    return (dataset.values - scaler.centre[dataset.series]) / scaler.spread[dataset.series]
+def _logged(dataset: Dataset, shift: float | None) -> np.ndarray:
+    if shift is None:
+        return dataset.values
+    targets, others = np.split(dataset.values, [len(dataset.targets)], axis=1)
+    for step, column in np.argwhere(targets + shift <= 0)[:1]:
+        raise InputError(
+            f"Column '{dataset.targets[column]}' is {targets[step, column]:g} at "
+            f"{dataset.times[step]}, which has no logarithm. Leave log out of data.transform."
+        )
+    return np.hstack([np.log(targets + shift), others])
+
+
+def _scaled(dataset: Dataset, values: np.ndarray, scaler: Scaler) -> np.ndarray:
+    return (values - scaler.centre[dataset.series]) / scaler.spread[dataset.series]

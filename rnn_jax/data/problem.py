@@ -61,14 +61,14 @@ class Problem:
         return digest.hexdigest()[:8]
 
 
-def make_problem(config: DataConfig, dataset: Dataset) -> Problem:
+def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) -> Problem:
     """Checks the settings against the series, and fits all preprocessing on the training part."""
-    parts = split_parts(dataset, config.split)
+    parts = split_parts(dataset, config)
     training = parts == TRAIN
     removed = removed_values(dataset, config)
     visible = replace(dataset, values=np.where(removed, np.nan, dataset.values))
     periods = training_periods(visible, training)
-    config = with_derived_sizes(config, dataset, parts, periods)
+    config = with_derived_sizes(config, dataset, parts, periods, reads_far)
     assert config.history and config.horizon and config.period
 
     count = len(dataset.targets)
@@ -77,11 +77,22 @@ def make_problem(config: DataConfig, dataset: Dataset) -> Problem:
     origins = find_origins(dataset, parts, usable, config.history, config.horizon)
     preprocessing = Preprocessing.fit(config, visible, training, periods)
     steps = preprocessing.steps(visible)
-    short = any((o - steps.start[o] + 1 < config.history).any() for o in origins)
-    shape = Shape(config.history, config.horizon, count, config.fill == "pad", short)
+    shape = window_shape(config, steps, np.concatenate(origins))
     units = fit_units(dataset, training, config.period)
     return Problem(
         config, dataset, parts, removed, periods, preprocessing, units, origins, shape, steps
+    )
+
+
+def window_shape(config: DataConfig, steps: Steps, origins: np.ndarray) -> Shape:
+    assert config.history and config.horizon
+    return Shape(
+        config.history,
+        config.horizon,
+        len(steps.change),
+        pad=config.fill == "pad",
+        short=bool((origins - steps.start[origins] + 1 < config.history).any()),
+        difference=config.transform.endswith("difference"),
     )
 
 
@@ -92,7 +103,11 @@ def training_periods(dataset: Dataset, training: np.ndarray) -> tuple[int, ...]:
 
 
 def with_derived_sizes(
-    config: DataConfig, dataset: Dataset, parts: np.ndarray, periods: tuple[int, ...]
+    config: DataConfig,
+    dataset: Dataset,
+    parts: np.ndarray,
+    periods: tuple[int, ...],
+    reads_far: bool,
 ) -> DataConfig:
     """Fills in the period, horizon and history that the user left open."""
     train, valid, test = np.bincount(parts, minlength=4)[:3] // len(dataset.ids)
@@ -101,5 +116,8 @@ def with_derived_sizes(
     weekly = dataset.step.duration == 7 * DAY
     horizon = config.horizon or max(1, min(4 if weekly else cycle, 48, min(valid, test) // 4))
     wanted = max(2 * period if period <= 100 else 0, 2 * horizon, 12)
+    if reads_far:
+        longest = max((p for p in (period, *periods) if p <= 400 and 8 * p <= train), default=1)
+        wanted = max(2 * longest, 4 * horizon, 48)
     history = config.history or max(1, min(wanted, train // 3))
     return replace(config, period=int(period), horizon=int(horizon), history=int(history))

@@ -1,6 +1,7 @@
 """From a file or a frame to regular series."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,19 @@ from rnn_jax.data.series import Dataset
 from rnn_jax.data.sources import locate
 from rnn_jax.data.table import MAX_ROWS, Table, read_table, table_from_frame
 from rnn_jax.data.times import Stamps, in_zone, read_times
+from rnn_jax.data.wide import read_wide
 from rnn_jax.errors import InputError, require
 
 
-def read_dataset(config: Config, frame: pd.DataFrame | None = None) -> tuple[Dataset, Config]:
-    """The series, and the config with its columns filled in. A frame stands in for the file."""
+def read_dataset(
+    config: Config, frame: pd.DataFrame | None = None, expected: Step | None = None
+) -> tuple[Dataset, Config]:
+    """The series, and the config with its columns filled in. A frame stands in for the file.
+
+    `expected` is the step of a trained model, which a short file may not reveal.
+    """
+    if config.layout == "wide":
+        return read_wide(config)
     if frame is None:
         roles = (config.time, config.target, config.id, config.past, config.future)
         named = tuple(n for names in roles for n in listed(names) if n not in ("*", "none"))
@@ -25,7 +34,8 @@ def read_dataset(config: Config, frame: pd.DataFrame | None = None) -> tuple[Dat
     else:
         table = table_from_frame(frame, "the frame")
     config = assign_roles(table, config)
-    dataset = _to_series(table, config)
+    dataset, date_order = _to_series(table, config, expected)
+    config = replace(config, date_order=config.date_order or date_order)
     if config.limit:
         dataset = dataset.keep(dataset.positions < config.limit)
     if config.changes:
@@ -35,7 +45,7 @@ def read_dataset(config: Config, frame: pd.DataFrame | None = None) -> tuple[Dat
     return dataset, config
 
 
-def _to_series(table: Table, config: ReadConfig) -> Dataset:
+def _to_series(table: Table, config: ReadConfig, expected: Step | None) -> tuple[Dataset, Any]:
     targets, past, future = map(listed, (config.target, config.past, config.future))
     columns = targets + past + future
     series, ids = _read_ids(table, config)
@@ -44,7 +54,7 @@ def _to_series(table: Table, config: ReadConfig) -> Dataset:
     if config.step:
         grid = bin_grid(stamps.times, Step.parse(config.step))
     else:
-        grid = find_grid(stamps.times, series)
+        grid = find_grid(stamps.times, series, expected)
 
     ends = pd.Series(grid.places).groupby(series).agg(["min", "max"]).to_numpy()
     lengths = ends[:, 1] - ends[:, 0] + 1
@@ -73,7 +83,8 @@ def _to_series(table: Table, config: ReadConfig) -> Dataset:
 
     time = " + ".join(listed(config.time))
     notes = (f"{table.name}: {len(table.cells):,} rows; time: {time} ({stamps.format})",)
-    return Dataset(ids, bounds, times, regular, grid.step, targets, past, future, notes)
+    dataset = Dataset(ids, bounds, times, regular, grid.step, targets, past, future, notes)
+    return dataset, stamps.date_order
 
 
 def _read_ids(table: Table, config: ReadConfig) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -43,6 +43,13 @@ class Dataset:
         """Each step's number within its series."""
         return np.arange(len(self.times)) - self.bounds[self.series]
 
+    @property
+    def clock(self) -> Float[np.ndarray, " steps"]:
+        """Each step's local time, counted in steps. It is the same in any file of the series."""
+        if self.step.duration is None:
+            return self.times.to_numpy() / self.step.size
+        return self.times.tz_localize(None).asi8 / self.step.duration
+
     def keep(self, steps: np.ndarray) -> "Dataset":
         lengths = np.bincount(self.series[steps], minlength=len(self.ids))
         bounds = np.concatenate([[0], lengths.cumsum()])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from rnn_jax.config import DataConfig
 from rnn_jax.data.series import Dataset
 from rnn_jax.errors import require
 
@@ -20,18 +21,26 @@ class Origins(NamedTuple):
     test: Int[np.ndarray, " windows"]
 
 
-def split_parts(dataset: Dataset, split: tuple[float, ...]) -> Int[np.ndarray, " steps"]:
+def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps"]:
     """The part of every step. Whole step counts are taken from the start of each series."""
-    lengths = dataset.lengths
-    if min(split) >= 1:
+    lengths, split = dataset.lengths, config.split
+    if split[1] >= 1:
         require(
-            sum(split) <= lengths.min(),
-            f"data.split asks for {sum(split):.0f} steps, but the series has {lengths.min()}. "
-            "Lower the counts, or give shares such as [0.6,0.2,0.2].",
+            sum(map(abs, split)) <= lengths.min(),
+            f"data.split asks for {sum(map(abs, split)):.0f} steps, but the series has "
+            f"{lengths.min()}. Lower the counts, or give shares such as [0.6,0.2,0.2].",
         )
-        cuts = np.broadcast_to(np.cumsum(split), (len(lengths), 3))
+        rest = lengths[:, None] - sum(split) if split[0] < 0 else np.zeros((len(lengths), 1))
+        cuts = np.cumsum(split) + rest
     else:
         cuts = np.floor(lengths[:, None] * np.array([split[0], split[0] + split[1], 1]) + 1e-9)
+    if config.folds > 1:
+        # A fold tests a run of the test part's windows; validation and training move up to it.
+        overlap = (config.horizon or 1) - 1
+        windows = np.maximum(cuts[:, 2] - cuts[:, 1] - overlap, 0)
+        first, last = (np.ceil(windows * f / config.folds) for f in (config.fold, config.fold + 1))
+        end = np.minimum(cuts[:, 1] + last + overlap, cuts[:, 2])
+        cuts = np.column_stack([cuts[:, 0] + first, cuts[:, 1] + first, end])
     sizes = np.diff(np.column_stack([0 * lengths, cuts, lengths]).astype(int))
     return np.repeat(np.tile(np.int8([TRAIN, VALID, TEST, UNUSED]), len(lengths)), sizes.ravel())
 

@@ -15,6 +15,8 @@ class Steps(NamedTuple):
     held: Float[Array, "steps variables"]  # observed values, and the last one in a gap
     known: Float[Array, "steps features"]  # future covariates and calendar features
     start: Int[Array, " steps"]  # the first step of each step's series
+    change: Float[Array, " targets"]  # the usual size of a target's change in one step
+    profile: Float[Array, "steps targets"] | None = None  # the seasonal profile
     gaps: Gaps | None = None  # None if nothing is missing
     fills: tuple[Fill, ...] = ()  # better values for gaps, from worst to best
 
@@ -27,6 +29,7 @@ class Shape(NamedTuple):
     targets: int
     pad: bool = False  # the state is repeated over missing steps
     short: bool = False  # some histories reach back before their series began
+    difference: bool = False  # networks read and forecast changes
 
 
 class Batch(NamedTuple):
@@ -38,6 +41,7 @@ class Batch(NamedTuple):
     since: Int[Array, "batch history variables"]  # steps since the last observed value
     gap: Int[Array, "batch history variables"]  # length of the gap, as far as the origin shows
     present: Bool[Array, "batch history"] | None  # False before a series began; None if never
+    profile: Float[Array, "batch history+horizon targets"] | None
 
 
 def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
@@ -57,7 +61,10 @@ def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
         since = at[..., None] - last
         gap = xp.where(since > 0, xp.minimum(steps.gaps.next[at], origin + 1) - last - 1, 0)
     observed = (since == 0) & present[..., None] if shape.short else since == 0
-    return Batch(values, steps.known[span], observed, since, gap, present if shape.short else None)
+    profile = None if steps.profile is None else steps.profile[span]
+    return Batch(
+        values, steps.known[span], observed, since, gap, present if shape.short else None, profile
+    )
 
 
 def gather_targets(

@@ -43,8 +43,9 @@ class AttentionSummary:
         """See docs/runs.md for each array's axes."""
         if not self._windows:
             return {}
-        history, horizon = self._problem.shape[:2]
-        mean, lag = self._total / self._windows, lags(history, horizon).ravel() - 1
+        mean = self._total / self._windows
+        outputs, history = mean.shape[1:]
+        lag = lags(history, outputs).ravel() - 1
         by_lag = np.stack([np.bincount(lag, m.ravel()) / np.bincount(lag) for m in mean])
         arrays = {"attention": mean, "attention_by_lag": by_lag, **self._example[1]}
         if self._example[1]:

@@ -49,6 +49,19 @@ class Scorer:
     def per_step(self, forecast: Forecasts) -> dict[str, Float[np.ndarray, " horizon"]]:
         return self._scores(forecast, (0, 2))
 
+    def quantile_scores(self, quantiles: dict[float, Forecasts]) -> dict[str, float]:
+        """The mean pinball loss in training standard deviations, and the outer band's coverage."""
+        losses = []
+        for level, values in quantiles.items():
+            miss = (self.actual - values) / self.deviation
+            losses.append(np.mean(np.maximum(level * miss, (level - 1) * miss), where=self.seen))
+        scores = {"pinball": float(np.mean(losses))}
+        if len(quantiles) > 1:
+            low, high = quantiles[min(quantiles)], quantiles[max(quantiles)]
+            inside = (low <= self.actual) & (self.actual <= high)
+            scores["coverage"] = float(np.mean(inside, where=self.seen))
+        return scores
+
     def _scores(self, forecast: Forecasts, axes: tuple[int, ...]) -> dict[str, np.ndarray]:
         error, seen = np.abs(forecast - self.actual), self.seen
         size = np.abs(forecast) + np.abs(self.actual)

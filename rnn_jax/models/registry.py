@@ -6,11 +6,20 @@ from typing import Any
 
 import flax.linen as nn
 
-from rnn_jax.config import AttentionConfig, NetworkConfig, TreesConfig, Trial, listed
+from rnn_jax.config import (
+    AttendingConfig,
+    AttentionConfig,
+    PeriodicConfig,
+    NetworkConfig,
+    TreesConfig,
+    Trial,
+    listed,
+)
 from rnn_jax.data.windows import Shape
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.models.baselines import Baseline, Ridge, SeasonalNaive
 from rnn_jax.models.cells import ElmanCell, GatedCell, GRUCell, LSTMCell
+from rnn_jax.models.periodic import PeriodicForecaster
 from rnn_jax.models.reweighting import MuDecay, MuThirds, Reweighting, Tau
 from rnn_jax.models.seq2seq import AttentionForecaster
 from rnn_jax.models.stacked import StackedForecaster
@@ -22,23 +31,30 @@ REWEIGHTINGS = {"tau": Tau, "mu_decay": MuDecay, "mu_thirds": MuThirds}
 
 def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
     cell = _find("model.cell", config.cell, CELLS, (GatedCell, nn.RNNCellBase))
-    if not isinstance(config, AttentionConfig):
-        return StackedForecaster(shape, cell, config.widths, config.unroll)
+    shared: dict[str, Any] = {
+        "shape": shape,
+        "cell": cell,
+        "widths": config.widths,
+        "unroll": config.unroll,
+        "heads": 1 + len(config.quantiles or ()),  # the point forecast, then the quantiles
+    }
+    if not isinstance(config, AttendingConfig):
+        return StackedForecaster(**shared)
     built_in = {**REWEIGHTINGS, "mu": MuDecay if shape.pad else MuThirds}
     reweightings = {
         name.rpartition(".")[2]: _find("model.reweight", name, built_in, (Reweighting,))
         for name in listed(config.reweight)
     }
-    return AttentionForecaster(
-        shape,
-        cell,
-        config.widths,
-        config.attend,
-        tuple(reweightings.items()),
-        config.combine,
-        config.positions,
-        config.unroll,
-    )
+    shared |= {
+        "attend": config.attend,
+        "reweightings": tuple(reweightings.items()),
+        "combine": config.combine,
+    }
+    if isinstance(config, PeriodicConfig):
+        member = {"segments": config.segments, "linear": config.linear, **shared}
+        return PeriodicForecaster(tuple(member.items()), config.members, config.level)
+    assert isinstance(config, AttentionConfig)
+    return AttentionForecaster(**shared, positions=config.positions)
 
 
 def extension_modules(config: NetworkConfig) -> list[str]:

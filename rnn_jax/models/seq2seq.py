@@ -62,7 +62,7 @@ class DecoderStep(nn.Module):
     """Reads its own previous output and the context; a linear layer on both gives the next."""
 
     hidden: int
-    targets: int
+    outputs: int
 
     @nn.compact
     def __call__(
@@ -73,8 +73,9 @@ class DecoderStep(nn.Module):
         context = jnp.concatenate([c for c, _ in attended], axis=-1) if memories else ends
         inputs = jnp.concatenate([previous, context, known], axis=-1)
         state, s = PeepholeCell(self.hidden, name="cell")(state, inputs)
-        output = dense(self.targets, "output")(jnp.concatenate([s, context], axis=-1))
-        return (state, output), (output, [weights for _, weights in attended])
+        output = dense(self.outputs, "output")(jnp.concatenate([s, context], axis=-1))
+        point = output[:, : previous.shape[1]]
+        return (state, point), (output, [weights for _, weights in attended])
 
 
 class AttentionForecaster(nn.Module):
@@ -92,11 +93,12 @@ class AttentionForecaster(nn.Module):
     combine: Literal["multiply", "add"] = "multiply"
     positions: bool = False
     unroll: int = 1
+    heads: int = 1
 
     @nn.compact
     def __call__(
         self, batch: Batch, dropout: Dropout | None = None
-    ) -> Float[Array, "batch horizon targets"]:
+    ) -> Float[Array, "batch horizon heads*targets"]:
         history, horizon, targets = self.shape[:3]
         hidden, known = self.widths[-1], batch.known
         if self.positions:
@@ -126,7 +128,7 @@ class AttentionForecaster(nn.Module):
             split_rngs={"params": False},
             in_axes=(0, nn.broadcast, nn.broadcast),
             unroll=horizon if horizon <= _UNROLLED_HORIZON else 1,
-        )(hidden, targets, name="decoder")
+        )(hidden, self.heads * targets, name="decoder")
         _, (outputs, weights) = decoder(
             ((jnp.tanh(s), c), batch.values[:, -1, :targets]),
             (known[:, history:].swapaxes(0, 1), [(m.scale, m.shift) for m in memories]),

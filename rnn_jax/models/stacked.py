@@ -20,11 +20,12 @@ class StackedForecaster(nn.Module):
     cell: CellClass
     widths: tuple[int, ...]
     unroll: int = 1
+    heads: int = 1
 
     @nn.compact
     def __call__(
         self, batch: Batch, dropout: Dropout | None = None
-    ) -> Float[Array, "batch horizon targets"]:
+    ) -> Float[Array, "batch horizon heads*targets"]:
         size, history, horizon = len(batch.values), self.shape.history, self.shape.horizon
         skip = skipped_steps(batch, self.shape, batch.observed.any(-1))
         x = time_major(batch.values, batch.known[:, :history])
@@ -32,4 +33,6 @@ class StackedForecaster(nn.Module):
             x = Recurrent(self.cell, width, unroll=self.unroll, name=f"layer_{layer}")(x, skip)
             x = drop(x[-1] if layer == len(self.widths) - 1 else x, dropout, layer)
         x = jnp.concatenate([x, batch.known[:, history:].reshape(size, -1)], axis=-1)
-        return dense(horizon * self.shape.targets, "head")(x).reshape(size, horizon, -1)
+        return dense(horizon * self.heads * self.shape.targets, "head")(x).reshape(
+            size, horizon, -1
+        )

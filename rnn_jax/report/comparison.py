@@ -13,6 +13,7 @@ from rnn_jax.store.results import Setting, describe, ranked, split_labels
 from rnn_jax.store.run import Run
 
 LEVEL = 0.05
+_METRICS = ("test_mae", "test_r2", "test_mase", "test_pinball", "test_coverage")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ def comparison_table(run: Run, task: Task) -> pd.DataFrame:
                 "test_mse": errors.mean(),
                 "interval": half_interval(errors),
                 "seed_sd": errors.std(ddof=1) if len(errors) > 1 else np.nan,
-                **{name: arm.mean(name) for name in ("test_mae", "test_r2", "test_mase")},
+                **{name: arm.mean(name) for name in _METRICS},
                 "ratio": errors.mean() / (task.reference.mean("test_mse") or np.nan),
                 "p_holm": p_value,
                 "verdict": _verdict(test.difference, p_value) if test else "reference",

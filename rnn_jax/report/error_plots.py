@@ -33,6 +33,10 @@ def forecast_plot(run: Run, task: Task) -> Iterator[Plot]:
     for step in sorted({1, rows["step"].max()}):
         ahead = rows[(rows["step"] == step) & rows["time"].isin(actual.index)]
         axes.plot(ahead["time"], ahead["forecast"], label=f"forecast, {step} ahead", linewidth=1)
+    if len(band := ahead.filter(regex=r"^q\d").columns) > 1:
+        low, high, label = ahead[band[0]], ahead[band[-1]], f"{band[0]} to {band[-1]}"
+        colour = axes.lines[-1].get_color()
+        axes.fill_between(ahead["time"], low, high, color=colour, alpha=0.15, lw=0, label=label)
     shade_gaps(axes, actual.index, actual.isna().to_numpy())
     axes.set_ylabel(rows["series"].iloc[0])
     legend(figure, axes)

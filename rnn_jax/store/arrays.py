@@ -4,12 +4,18 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors
 import safetensors.numpy
 
+from rnn_jax.config import DataConfig
+from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.problem import Problem
+from rnn_jax.data.scale import Scaler
+from rnn_jax.data.split import VALID
 from rnn_jax.store.files import damaged, write_atomically
 
 Arrays = dict[str, np.ndarray]
@@ -48,15 +54,40 @@ def scaler_text(problem: Problem) -> str:
         "frequencies": fitted.frequencies,
         "cosines": fitted.amplitudes.real,
         "sines": fitted.amplitudes.imag,
+        "change": fitted.change,
     }
+    fitted_on = problem.parts <= VALID
+    validated_until = pd.Series(dataset.clock[fitted_on]).groupby(dataset.series[fitted_on]).max()
     return json.dumps(
         {
             "series": dataset.ids,
             "columns": dataset.columns,
-            "starts": dataset.times[dataset.bounds[:-1]].astype(str).tolist(),
+            "validated_until": np.nan_to_num(
+                validated_until.reindex(range(len(dataset.ids)))
+            ).tolist(),
             "step": asdict(dataset.step),
             "periods": problem.periods,
             "cycles": fitted.cycles,
+            "log_shift": fitted.log_shift,
             **{name: array.tolist() for name, array in arrays.items()},
         }
+    )
+
+
+def stored_preprocessing(
+    stored: dict[str, Any], config: DataConfig, series: list[int]
+) -> Preprocessing:
+    """The preprocessing in scaler.json, for the series at these places in it."""
+
+    def rows(name: str) -> np.ndarray:
+        return np.array(stored[name], float)[series]
+
+    return Preprocessing(
+        config,
+        stored["log_shift"],
+        Scaler(*map(rows, Scaler._fields)),
+        np.array(stored["change"], np.float32),
+        tuple(stored["cycles"]),
+        np.array(stored["frequencies"]),
+        rows("cosines") + 1j * rows("sines"),
     )

@@ -5,13 +5,16 @@ import functools
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.types import RunMode
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -21,7 +24,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rnn_jax.config import DataConfig, RunConfig, TrainConfig, Trial
-from rnn_jax.errors import InputError, choices
+from rnn_jax.errors import InputError, choices, require
 from rnn_jax.resources import bundled
 from rnn_jax.settings import keys_of, model_class, parse, parse_trial
 from rnn_jax.store.files import flatten
@@ -48,8 +51,23 @@ def register_configs(user_folder: Path | None = None) -> None:
         except yaml.YAMLError as error:
             raise InputError(f"{path} is not valid YAML. Correct it: {error}") from error
         store.store(path.stem, content or {}, group="sweep", package="_global_")
-    if user_folder and str(user_folder) not in sys.path:
-        sys.path.append(str(user_folder))
+    if user_folder:
+        allow_extensions(user_folder)
+
+
+def allow_extensions(folder: Path) -> None:
+    """Makes the Python files in a user's config folder importable."""
+    require(folder.is_dir(), f"--config-dir: there is no folder '{folder}'. Check the path.")
+    if str(folder.absolute()) not in sys.path:
+        sys.path.append(str(folder.absolute()))
+
+
+def compose_trials(jobs: Sequence[Sequence[str]]) -> list["Composed"]:
+    """Composes outside a Hydra app, leaving Hydra's global state alone."""
+    register_configs()
+    loader = ConfigLoaderImpl(create_config_search_path(str(bundled("conf"))))
+    with explained_errors():
+        return Composer(loader, "config").trials(jobs)
 
 
 @contextmanager
@@ -94,10 +112,14 @@ def run_config(config: DictConfig) -> RunConfig:
 
 
 class Composer:
-    def __init__(self, loader: ConfigLoader, compose: Callable[[list[str]], DictConfig]) -> None:
+    def __init__(
+        self, loader: ConfigLoader, config_name: str, hydra_overrides: Sequence[str] = ()
+    ) -> None:
         self._parse = functools.cache(OverridesParser.create(loader).parse_override)
         self._is_group = functools.cache(loader.repository.group_exists)  # type: ignore[attr-defined]
-        self._compose = compose
+        self._compose = lambda groups: loader.load_configuration(
+            config_name, [*hydra_overrides, *groups], RunMode.RUN
+        )
         self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
         self._said: set[str] = set()
 

@@ -44,7 +44,7 @@ def successive_halving(
         return min(errors) if errors and all(map(math.isfinite, errors)) else math.inf
 
     rung = config.first_rung
-    last = max((m.trial.train.epochs for m in networks), default=0)
+    last = max((m.epochs for m in networks), default=0)
     while rung < last:
         run([r.name for settings in tasks for s in settings for r in s.trials], until=rung)
         weak = []

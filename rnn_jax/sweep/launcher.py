@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext, RunMode, TaskFunction
+from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from rnn_jax.errors import TrialsFailed, require
@@ -29,10 +29,7 @@ class PopulationLauncher(Launcher):
         loader, name = hydra_context.config_loader, config.hydra.job.config_name
         self.settings = run_config(config)
         self._title = config.hydra.runtime.choices.get("sweep") or "run"
-        own = list(config.hydra.overrides.hydra)
-        self._composer = Composer(
-            loader, lambda groups: loader.load_configuration(name, own + groups, RunMode.RUN)
-        )
+        self._composer = Composer(loader, name, list(config.hydra.overrides.hydra))
 
     @contextmanager
     def sweeping(self, swept: Sequence[str]) -> Iterator[None]:

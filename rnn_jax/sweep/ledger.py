@@ -13,7 +13,11 @@ from rnn_jax.sweep.plan import Job
 
 Flat = dict[str, Any]
 
-_LOCATIONS = ("data.path", "data.source")  # a file may move: its checksum identifies it
+_LOCATIONS = (
+    "data.path",
+    "data.source",
+    "data.date_order",
+)  # a file may move: its checksum identifies it
 _GROUP_LABELS = {"data": "data.name", "model": "model.name"}
 
 

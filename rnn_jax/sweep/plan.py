@@ -23,6 +23,7 @@ from rnn_jax.settings import keys_of
 
 log = logging.getLogger(__name__)
 
+_EPOCHS = range(2, 30)  # when they are derived from train.steps
 _NUMERIC_CODE = ("config.py", "data/*.py", "models/*.py", "training/*.py", "evaluation/*.py")
 _NUMERIC_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "lightgbm")
 
@@ -42,32 +43,41 @@ class Planner:
     def __init__(self, frame: pd.DataFrame | None = None) -> None:
         self._frame = frame
         self._datasets: dict[ReadConfig, tuple[Dataset, ReadConfig]] = {}
-        self._problems: dict[DataConfig, Problem] = {}
+        self._problems: dict[tuple[DataConfig, bool], Problem] = {}
         self._said: set[str] = set()
 
     def job(self, trial: Trial) -> Job:
         data = trial.data
         if data.calendar is None:
             data = replace(data, calendar=trial.model.wants_calendar)
-        if data not in self._problems:
-            self._problems[data] = self._problem(data)
-        problem = self._problems[data]
+        if data.profile is None:
+            data = replace(data, profile=trial.model.reads_far)
+        key = data, trial.model.reads_far and data.history is None
+        if key not in self._problems:
+            self._problems[key] = self._problem(*key)
+        problem = self._problems[key]
+        if trial.train.epochs is None:
+            batches = -(-len(problem.origins.train) // trial.train.batch) * problem.shape.targets
+            epochs = min(max(round(trial.train.steps / batches), _EPOCHS.start), _EPOCHS.stop)
+            trial = replace(trial, train=replace(trial.train, epochs=epochs))
         code = _own_code()
         if isinstance(trial.model, NetworkConfig):
             build_network(trial.model, problem.shape)  # refuses an unknown cell or reweighting
             code = code | {m: _module_digest(m) for m in extension_modules(trial.model)}
         return Job(replace(trial, data=problem.config), problem, code)
 
-    def _problem(self, config: DataConfig) -> Problem:
+    def _problem(self, config: DataConfig, reads_far: bool) -> Problem:
         reading = ReadConfig(**{key: getattr(config, key) for key in keys_of(ReadConfig)})
         if reading not in self._datasets:
             self._datasets[reading] = read_dataset(reading, self._frame)
         dataset, reading = self._datasets[reading]
-        if reading.path:
+        if self._frame is not None:
+            reading = replace(reading, name="frame")
+        elif reading.path:
             path = Path(reading.path).expanduser().absolute()
             name = reading.name if reading.name != "demo" else "file"
             reading = replace(reading, path=str(path), name=name)
-        problem = make_problem(replace(config, **vars(reading)), dataset)
+        problem = make_problem(replace(config, **vars(reading)), dataset, reads_far)
         windows = " / ".join(f"{len(origins):,}" for origins in problem.origins)
         sizes = (
             f"history {problem.shape.history}, horizon {problem.shape.horizon}, "

@@ -15,8 +15,10 @@ from rnn_jax.data.periods import MOST_STEPS, autocorrelation
 from rnn_jax.data.problem import Part, Problem
 from rnn_jax.data.split import TRAIN
 from rnn_jax.errors import InputError
+from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.evaluation.predictions import prediction_rows
+from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.baselines import SeasonalNaive
 from rnn_jax.store.arrays import read_arrays, scaler_text, write_arrays
 from rnn_jax.store.files import csv_text, write_atomically
@@ -109,10 +111,15 @@ class Recorder(Observer):
             write_atomically(path / "curves.csv", csv_text(rows, rows[0]))
         if outcome.valid is not None and outcome.test is not None:
             shared = self._shared(member.problem)
-            forecasts = shared.unscale([outcome.valid, outcome.test])
+            forecasts = shared.unscale([outcome.valid[:, 0], outcome.test[:, 0]])
             is_sound = shared.scorers["valid"].mse(forecasts["valid"]) < shared.exploded
-            if (is_sound or not member.curve) and np.isfinite(forecasts["test"]).all():
-                self._write_results(record, shared, outcome, forecasts)
+            if (
+                (is_sound or not member.curve)
+                and np.isfinite(forecasts["test"]).all()
+                and np.isfinite(outcome.test).all()
+            ):
+                levels = getattr(member.trial.model, "quantiles", ())
+                self._write_results(record, shared, outcome, forecasts, levels)
             else:
                 record.status = "diverged"
         if record.status == "diverged":
@@ -125,7 +132,12 @@ class Recorder(Observer):
         self.on_finish(record)
 
     def _write_results(
-        self, record: Record, shared: _Shared, outcome: Outcome, forecasts: dict[Part, np.ndarray]
+        self,
+        record: Record,
+        shared: _Shared,
+        outcome: Outcome,
+        forecasts: dict[Part, np.ndarray],
+        levels: tuple[float, ...],
     ) -> None:
         path, test, scorer = (
             self.folder.trial(record.name),
@@ -133,13 +145,22 @@ class Recorder(Observer):
             shared.scorers["test"],
         )
         naive = {
-            k: v for k, v in shared.naive.items() if k.endswith(("_mse", "test_mae", "test_r2"))
+            k: v
+            for k, v in shared.naive.items()
+            if k.endswith(("_mse", "test_mae", "test_r2", "test_mase"))
         }
         metrics = shared.metrics(forecasts) | naive
+        weights, quantiles = outcome.weights, {}
+        if levels:
+            calibration, quantiles = _calibrated(shared.problem, outcome, levels)
+            weights = weights | calibration
+            metrics |= {f"test_{k}": v for k, v in scorer.quantile_scores(quantiles).items()}
         record.metrics = {k: v if math.isfinite(v) else None for k, v in metrics.items()}
 
         buffer = pa.BufferOutputStream()
         table = shared.rows.append_column("forecast", pa.array(test.ravel()))
+        for level, values in quantiles.items():
+            table = table.append_column(f"q{level:g}", pa.array(values.ravel()))
         pyarrow.parquet.write_table(
             table, buffer, use_dictionary=["series", "target", "step"], write_statistics=False
         )
@@ -151,15 +172,31 @@ class Recorder(Observer):
         ]
         write_atomically(path / "metrics_by_step.csv", csv_text(rows, rows[0]))
         write_atomically(path / "scaler.json", shared.scaler_text)
-        write_arrays(path / "weights.safetensors", outcome.weights)
+        write_arrays(path / "weights.safetensors", weights)
         analysis = {
             "window_losses": scorer.window_losses(test).astype(np.float32),
             "window_origins": _origin_ranks(shared.problem),
             "autocorrelation": shared.autocorrelation,
             **outcome.attention,
-            **{_short_name(name): w for name, w in outcome.weights.items() if "reweight_" in name},
+            **{
+                _short_name(name): w.mean(axis=0) if name.startswith("ensemble/") else w
+                for name, w in outcome.weights.items()
+                if REWEIGHT_PREFIX in name
+            },
         }
         write_arrays(path / "analysis.safetensors", analysis)
+
+
+def _calibrated(
+    problem: Problem, outcome: Outcome, levels: tuple[float, ...]
+) -> tuple[dict[str, np.ndarray], dict[float, np.ndarray]]:
+    """The calibration fitted on validation, and the test quantiles in the data's units."""
+    assert outcome.valid is not None and outcome.test is not None
+    steps, shape, (_, valid, test) = problem.steps, problem.shape, problem.origins
+    calibration = intervals.calibrate(outcome.valid, levels, steps, shape, valid)
+    scaled = intervals.adapt(outcome.test, levels, calibration, steps, shape, test)
+    series, unscale = problem.series_of("test"), problem.preprocessing.unscale
+    return calibration, {level: unscale(scaled[:, at], series) for at, level in enumerate(levels)}
 
 
 def _origin_ranks(problem: Problem) -> np.ndarray:
@@ -171,7 +208,7 @@ def _origin_ranks(problem: Problem) -> np.ndarray:
 def _short_name(path: str) -> str:
     """scorer_0/reweight_tau/tau becomes tau, and scorer_1/reweight_mu/mu becomes mu_1."""
     scorer, *_, reweighting, parameter = ["", *path.split("/")][-3:]
-    name = reweighting.removeprefix("reweight_")
+    name = reweighting.removeprefix(REWEIGHT_PREFIX)
     name += "" if name.startswith(parameter) else f"_{parameter}"
     variable = scorer.rpartition("_")[2]
     return name + ("" if variable in ("0", "") else f"_{variable}")

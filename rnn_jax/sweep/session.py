@@ -122,7 +122,7 @@ class Session:
     def _train(
         self, ledger: Ledger, tracker: Tracker, members: list[Member], names: list[str]
     ) -> None:
-        progress = Progress({m.name: _epochs(m.trial) for m in members})
+        progress = Progress({m.name: m.epochs for m in members})
 
         def on_epoch(member: Member) -> None:
             progress.reached(member.name, len(member.curve))
@@ -165,7 +165,3 @@ def describe_work(members: Sequence[Member], finished: int = 0) -> str:
     )
     parts = [f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
     return f"To run: {', '.join(parts)}" + f"; {finished} finished earlier" * bool(finished)
-
-
-def _epochs(trial: Trial) -> int:
-    return trial.train.epochs if isinstance(trial.model, NetworkConfig) else 1

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from rnn_jax.evaluation.attention import AttentionSummary
+from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.training.member import Epoch, Member
 from rnn_jax.training.outcome import Observer, Outcome
@@ -90,9 +91,9 @@ class Cohort:
             member = self.members[at]
             weights = self.program.learner.layout.named(member.best_params)
             assert member.status
-            outcomes[member] = Outcome(
-                member.status, weights, valid[at], test[at], summary.arrays()
-            )
+            weights[SHARES] = shares = self._shares(valid[at])
+            forecasts = blend(valid[at], shares), blend(test[at], shares)
+            outcomes[member] = Outcome(member.status, weights, *forecasts, summary.arrays())
         return outcomes
 
     def _end_epoch(self, state: State, training: list[Member]) -> State:
@@ -100,12 +101,18 @@ class Cohort:
         params, losses = np.asarray(state.averaged), np.asarray(state.loss)
         for at, member in enumerate(self.members):
             if member in training:
-                error = self.scorer.mse(
-                    self.problem.preprocessing.unscale(forecasts[at], self.series)
-                )
+                points = forecasts[at, :, :, :1]
+                error = self._error(blend(points, self._shares(points))[:, 0])
                 member.record(Epoch(float(losses[at]) / self.batches, error), params[at])
                 self.observer.epoch_ended(member)
         return state._replace(loss=self._stack(list(np.zeros_like(losses))))
+
+    def _error(self, scaled: np.ndarray) -> float:
+        return self.scorer.mse(self.problem.preprocessing.unscale(scaled, self.series))
+
+    def _shares(self, valid: np.ndarray) -> np.ndarray:
+        size = valid.shape[1]
+        return shares_for([self._error(valid[:, at, 0]) for at in range(size)] if size > 1 else [1])
 
     def _forecast(
         self, params: Any, origins: np.ndarray, summaries: dict[int, AttentionSummary]
@@ -122,7 +129,7 @@ class Cohort:
         """Would freeing the idle places save more time than compiling a smaller cohort takes?"""
         if not going or 2 * self.program.placement.places(len(going)) > len(self.seated):
             return False
-        epochs = max((m.until or m.trial.train.epochs) - len(m.curve) for m in going)
+        epochs = max((m.until or m.epochs) - len(m.curve) for m in going)
         return epochs * self.batches * per_batch / 2 > self.program.compile_seconds
 
     def _to_host(self, state: State, training: list[Member], batch: int, save: bool) -> None:

@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from rnn_jax.config import EngineConfig, NetworkConfig, Trial
-from rnn_jax.data.problem import Problem
+from rnn_jax.config import EngineConfig, NetworkConfig
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.models.registry import build_baseline
 from rnn_jax.training.cohort import Cohort
@@ -31,12 +30,12 @@ def populations(members: Sequence[Member]) -> list[list[Member]]:
             groups[member.problem, Blueprint.of(trial, member.problem)].append(member)
         else:
             groups[member.problem, build_baseline(trial)].append(member)  # type: ignore[index]
-    return sorted(groups.values(), key=lambda group: -_cost(group[0].trial, group[0].problem))
+    return sorted(groups.values(), key=lambda group: -_cost(group[0]))
 
 
-def _cost(trial: Trial, problem: Problem) -> float:
-    widths = trial.model.widths if isinstance(trial.model, NetworkConfig) else (1,)
-    return len(problem.origins.train) * problem.shape.history * trial.train.epochs * sum(widths)
+def _cost(member: Member) -> float:
+    width = sum(getattr(member.trial.model, "widths", [1]))
+    return len(member.problem.origins.train) * member.problem.shape.history * member.epochs * width
 
 
 class Engine:
@@ -144,7 +143,7 @@ class Engine:
                 problem, lambda f: scorer.mse(problem.preprocessing.unscale(f, series))
             )
             valid, test = (
-                model.predict(weights, problem.steps, problem.shape, origins)
+                model.predict(weights, problem.steps, problem.shape, origins)[:, None]
                 for origins in problem.origins[1:]
             )
         except Exception as error:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import jax
 import numpy as np
 
-from rnn_jax.config import Trial
+from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.training.step import NO_WINDOW, State
 
@@ -34,6 +34,11 @@ class Member:
     seconds: float = 0.0
 
     @property
+    def epochs(self) -> int:
+        """The most epochs that it may run. A baseline counts as one."""
+        return (isinstance(self.trial.model, NetworkConfig) and self.trial.train.epochs) or 1
+
+    @property
     def best_epoch(self) -> int:
         """The epoch with the least validation error, counted from 1."""
         errors = np.nan_to_num([epoch.valid_mse for epoch in self.curve], nan=np.inf)
@@ -48,7 +53,7 @@ class Member:
         if not all(map(math.isfinite, self.curve[-1])):
             return "diverged"
         waited = len(self.curve) - self.best_epoch
-        if len(self.curve) >= train.epochs or waited >= (train.patience or math.inf):
+        if len(self.curve) >= self.epochs or waited >= (train.patience or math.inf):
             return "done"
         return "stopped" if self.halted else None
 

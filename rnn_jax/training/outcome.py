@@ -11,7 +11,7 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The kept weights, with their scaled validation and test forecasts."""
+    """The kept weights, with their scaled forecasts of shape (windows, heads, horizon, targets)."""
 
     status: Status
     weights: Arrays = field(default_factory=dict)

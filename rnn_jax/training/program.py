@@ -72,7 +72,8 @@ class Program:
             -(-blueprint.windows // blueprint.batch),
             placement.batch_places(blueprint.batch),
         )
-        chunk = max(blueprint.batch, _CPU_CHUNK_STEPS // blueprint.shape.history)
+        length = getattr(blueprint.model, "segments", blueprint.shape.history)
+        chunk = max(blueprint.batch, _CPU_CHUNK_STEPS // length)
         on_cpu = placement.devices[0].platform == "cpu"
         self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * blueprint.batch)
 
@@ -129,7 +130,9 @@ class Program:
         lowered = jax.jit(init).lower(np.uint32(0))
         # It runs once a member, so compile time is all that matters.
         self._init = _in_background(lambda: lowered.compile({"xla_backend_optimization_level": 0}))
-        return Learner(network, layouts[0], shape, self.blueprint.loss)
+        return Learner(
+            network, layouts[0], shape, self.blueprint.loss, self.blueprint.model.quantiles or ()
+        )
 
     @cached_property
     def _examples(self) -> tuple[State, Hyper, np.ndarray]:
@@ -163,7 +166,7 @@ class Program:
             _in_background(
                 lambda: build(learner.train, 3, state, hyper, order, steps, index, index)
             ),
-            _in_background(lambda: build(learner.predict, 1, state.params, steps, origins)),
+            _in_background(lambda: build(learner.forward, 1, state.params, steps, origins)),
         )
 
 

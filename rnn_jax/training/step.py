@@ -47,7 +47,7 @@ class Hyper(NamedTuple):
         numbers = [train.lr, trial.model.dropout, train.weight_decay, train.clip or np.inf]
         numbers += [train.huber_delta, train.reweight_lr, train.average, train.warmup]
         with np.errstate(over="ignore"):
-            floats = np.array([*numbers, train.epochs * batches], np.float32)
+            floats = np.array([*numbers, (train.epochs or 1) * batches], np.float32)
         schedule = np.int32(list(SCHEDULES).index(train.schedule))
         return cls._make([*floats, schedule, np.uint32(trial.seed)])
 
@@ -73,10 +73,18 @@ def learning_rate(hyper: Hyper, step: Array) -> Float[Array, ""]:
     return hyper.lr * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
 
 
-def pointwise_loss(name: str, forecast: Array, target: Array, huber_delta: Array) -> Array:
+def pointwise_loss(name: str, error: Array, huber_delta: Array) -> Array:
     if name == "huber":
-        return optax.huber_loss(forecast, target, delta=huber_delta)  # type: ignore[arg-type]
-    return optax.squared_error(forecast, target) if name == "mse" else jnp.abs(forecast - target)
+        return optax.huber_loss(error, delta=huber_delta)  # type: ignore[arg-type]
+    return error**2 if name == "mse" else jnp.abs(error)
+
+
+def _ascending(raw: Float[Array, "batch ensemble quantiles horizon targets"]) -> Array:
+    """Offsets from the point forecast that rise from one quantile to the next."""
+    offsets = [raw[:, :, 0] - 0.25 * (raw.shape[2] - 1)]
+    for at in range(1, raw.shape[2]):
+        offsets.append(offsets[-1] + jnp.abs(raw[:, :, at] + 0.5))
+    return jnp.stack(offsets, axis=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,21 +95,48 @@ class Learner:
     layout: Layout
     shape: Shape
     loss: str
+    quantiles: tuple[float, ...] = ()
+
+    def forward(
+        self, params: Array, steps: Steps, origins: Array, dropout: Dropout | None = None
+    ) -> tuple[Float[Array, "batch ensemble heads horizon targets"], Array | None]:
+        """Scaled forecasts, and the attention weights if the network has any.
+
+        The first head is the point forecast. The others are quantiles, which never cross.
+        """
+        batch, (_, horizon, targets) = gather(steps, self.shape, origins), self.shape[:3]
+        levels = batch.values[..., :targets]
+        if self.shape.difference:
+            changes = jnp.diff(levels, axis=1, prepend=levels[:, :1]) / steps.change
+            batch = batch._replace(values=batch.values.at[..., :targets].set(changes), profile=None)
+        raw, sown = self.network.apply(
+            {"params": self.layout.tree(params)}, batch, dropout, mutable="intermediates"
+        )
+        raw = raw.reshape(len(origins), -1, horizon, 1 + len(self.quantiles), targets).swapaxes(
+            2, 3
+        )
+        if self.shape.difference:
+            raw = raw.cumsum(axis=3) * steps.change
+        point = raw[:, :, :1] + levels[:, None, None, -1:] * self.shape.difference
+        if self.quantiles:
+            offsets = _ascending(raw[:, :, 1:])
+            point = jnp.concatenate([point, jax.lax.stop_gradient(point) + offsets], axis=2)
+        return point, sown.get("intermediates", {}).get("attention", [None])[0]
 
     def batch_loss(
         self, params: Array, hyper: Hyper, steps: Steps, origins: Int[Array, " batch"], step: Array
     ) -> Float[Array, ""]:
-        """The mean loss over observed targets."""
+        """The mean loss over observed targets, with each network of an ensemble on its own."""
         real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
         target, seen = gather_targets(steps, self.shape, origins)
-        forecast: Any = self.network.apply(
-            {"params": self.layout.tree(params)},
-            gather(steps, self.shape, origins),
-            Dropout.at_step(hyper.dropout, hyper.seed, step),
-        )
+        dropout = Dropout.at_step(hyper.dropout, hyper.seed, step)
+        forecast, target = self.forward(params, steps, origins, dropout)[0], target[:, None]
+        losses = pointwise_loss(self.loss, forecast[:, :, 0] - target, hyper.huber_delta)
+        for head, level in enumerate(self.quantiles, 1):
+            miss = target - forecast[:, :, head]
+            losses += jnp.maximum(level * miss, (level - 1) * miss) / len(self.quantiles)
         counted = seen & real[:, None, None]
-        losses = pointwise_loss(self.loss, forecast, target, hyper.huber_delta)
-        return jnp.sum(losses, where=counted) / counted.sum()
+        return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum()
 
     def train(
         self,
@@ -114,7 +149,9 @@ class Learner:
     ) -> State:
         """Runs the batches from `start` to `stop`, usually a whole epoch, in one device loop."""
         is_reweight = self.layout.mask(lambda name, _: REWEIGHT_PREFIX in name)
-        is_matrix = self.layout.mask(lambda _, shape: len(shape) > 1)
+        is_matrix = self.layout.mask(
+            lambda name, shape: len(shape) > 1 and not name.endswith("bias")
+        )
         decay = hyper.weight_decay * is_matrix * (1 - is_reweight)
         factor = jnp.where(is_reweight, hyper.reweight_lr, 1)
         clip, adam = optax.clip_by_global_norm(hyper.clip), optax.scale_by_adam()
@@ -134,14 +171,3 @@ class Learner:
             return State(params, averaged, moments, state.loss + loss)
 
         return jax.lax.fori_loop(start, stop, update, state)
-
-    def predict(
-        self, params: Array, steps: Steps, origins: Int[Array, " batch"]
-    ) -> tuple[Float[Array, "batch horizon targets"], Array | None]:
-        """Scaled forecasts, and the attention weights if the network has any."""
-        forecast, sown = self.network.apply(
-            {"params": self.layout.tree(params)},
-            gather(steps, self.shape, origins),
-            mutable="intermediates",
-        )
-        return forecast, sown.get("intermediates", {}).get("attention", [None])[0]

@@ -1,0 +1,22 @@
+# @package _global_
+# An ensemble of GRUs over segments of the history, with additive τ and μ attention.
+model:
+  family: periodic
+  cell: gru
+  hidden: 48
+  dropout: 0.1
+  segments: 12
+  members: 4
+  level: mixed
+  linear: true
+  attend: true
+  reweight: [tau, mu]
+  combine: add
+  quantiles: [0.1, 0.5, 0.9]
+train:
+  lr: 5e-3
+  batch: 64
+  epochs: null  # as many as make train.steps steps, from 2 to 30
+  patience: 10
+  weight_decay: 0.1
+  average: 0.99

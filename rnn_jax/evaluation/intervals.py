@@ -1,0 +1,57 @@
+"""Calibrates quantiles on validation, then adapts them from the errors known at each origin.
+
+Each quantile has an offset for every step ahead and target. It starts at the split-conformal
+value, and then tracks its level: up a lot after a miss above, down a little otherwise.
+"""
+
+import numpy as np
+from jaxtyping import Float
+
+from rnn_jax.data.windows import Shape, Steps, gather_targets
+
+Heads = Float[np.ndarray, "windows heads horizon targets"]  # the point forecast, then quantiles
+
+_OFFSETS, _RATES = "calibration/offsets", "calibration/rates"
+_RATE = 0.1  # of the mean absolute error, one step ahead
+
+
+def calibrate(
+    forecasts: Heads, levels: tuple[float, ...], steps: Steps, shape: Shape, origins: np.ndarray
+) -> dict[str, np.ndarray]:
+    actual, seen = gather_targets(steps, shape, origins)
+    misses = np.where(seen[:, None], actual[:, None] - forecasts, np.nan)
+    count = seen.sum(axis=0)
+    level = np.array(levels)[:, None, None]
+    rank = np.where(level < 0.5, np.floor(level * (count + 1)), np.ceil(level * (count + 1)))
+    at = (np.clip(rank, 1, np.maximum(count, 1)) - 1).astype(int)
+    offsets = np.take_along_axis(np.sort(misses[:, 1:], axis=0), at[None], axis=0)[0]
+    error = np.nansum(np.abs(misses[:, 0]), axis=0) / np.maximum(count, 1)
+    # Errors of later steps arrive late and in runs, so they get smaller corrections.
+    rates = _RATE * error / np.sqrt(np.arange(1, shape.horizon + 1))[:, None]
+    return {_OFFSETS: np.nan_to_num(offsets), _RATES: rates}
+
+
+def adapt(
+    forecasts: Heads,
+    levels: tuple[float, ...],
+    calibration: dict[str, np.ndarray],
+    steps: Steps,
+    shape: Shape,
+    origins: np.ndarray,
+) -> Float[np.ndarray, "windows quantiles horizon targets"]:
+    """The adapted quantiles, sorted. Each series' origins must be consecutive."""
+    actual, seen = gather_targets(steps, shape, origins)
+    _, firsts, counts = np.unique(steps.start[origins], return_index=True, return_counts=True)
+    offsets = np.tile(calibration[_OFFSETS].swapaxes(0, 1), (len(firsts), 1, 1, 1))
+    quantiles = np.array(
+        forecasts[:, 1:].swapaxes(1, 2), float
+    )  # windows, horizon, levels, targets
+    level, rates = np.array(levels)[:, None], calibration[_RATES][:, None]
+    for turn in range(counts.max()):
+        going = np.flatnonzero(counts > turn)
+        windows, ahead = firsts[going] + turn, np.arange(min(turn, shape.horizon))
+        due = np.s_[windows[:, None] - ahead - 1, ahead]  # the forecasts of this origin's value
+        below = actual[due][:, :, None] <= quantiles[due]
+        offsets[going, : len(ahead)] += rates[ahead] * (level - below) * seen[due][:, :, None]
+        quantiles[windows] = np.sort(quantiles[windows] + offsets[going], axis=2)
+    return quantiles.swapaxes(1, 2)
