@@ -1,18 +1,22 @@
-"""The arguments of the commands that take a run folder and a few `key=value` options."""
+"""The arguments of the commands that take a few `key=value` options rather than a Hydra config."""
 
+import importlib
 from collections.abc import Collection
+from pathlib import Path
 
-from rnn_jax.errors import choices, require
-from rnn_jax.sweep.overrides import split_commas
+from rnn_jax.errors import InputError, choices, require
+from rnn_jax.sweeping.overrides import split_commas
 
 
 def folder_and_options(
     command: str, arguments: list[str], keys: Collection[str]
 ) -> tuple[str, dict[str, str]]:
     require(arguments, f"Name a run folder: rnn-jax {command} FOLDER")
-    options = {}
-    for argument in arguments[1:]:
+    options, rest = {}, iter(arguments[1:])
+    for argument in rest:
         key, equals, value = argument.removeprefix("--").partition("=")
+        if argument.startswith("--") and not equals:
+            equals, value = "=", next(rest, "")
         require(
             equals and key in keys,
             f"rnn-jax {command} has no option '{argument}'. {choices(key, [k + '=' for k in keys])}",
@@ -24,3 +28,25 @@ def folder_and_options(
 def as_list(value: str) -> list[str]:
     inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
     return [item.strip() for item in split_commas(inner, ",") if item.strip()]
+
+
+def load_extensions(folder: str | None, model: dict) -> None:
+    """Imports the modules that a stored model names, but only from a folder that the user gave."""
+    if folder is None:
+        return
+    from rnn_jax.sweeping.compose import allow_extensions
+
+    allow_extensions(Path(folder))
+    reweight = model.get("reweight") or []
+    for name in [model.get("cell", ""), *([reweight] if isinstance(reweight, str) else reweight)]:
+        module = name.rpartition(".")[0]
+        if module and Path(folder, *module.split(".")).with_suffix(".py").is_file():
+            importlib.import_module(module)
+
+
+def output_path(key: str, text: str, suffixes: Collection[str]) -> Path:
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{key}: '{text}' must be a file ending in {' or '.join(suffixes)}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -16,8 +16,8 @@ from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.resources import bundled
 from rnn_jax.runtime import tune_jax
 from rnn_jax.settings import parse_trial
-from rnn_jax.sweep.compose import explained_errors, register_configs, run_config
-from rnn_jax.sweep.overrides import to_hydra
+from rnn_jax.sweeping.compose import explained_errors, register_configs, run_config
+from rnn_jax.sweeping.overrides import to_hydra
 
 _PLUMBING = {
     "hydra/launcher": "population",
@@ -73,7 +73,7 @@ def run(arguments: list[str]) -> None:
 
 def run_job(config: DictConfig) -> float | None:
     """One job under another Hydra launcher, such as joblib: a run folder of its own."""
-    from rnn_jax.sweep.session import Session
+    from rnn_jax.sweeping.session import Session
 
     settings, job = run_config(config), HydraConfig.get()
     out = Path(settings.out, str(job.job.num)) if settings.out else job.runtime.output_dir

@@ -13,8 +13,6 @@ from rnn_jax.models.dropout import Dropout, drop
 from rnn_jax.models.layers import CellClass, Recurrent, dense
 from rnn_jax.models.reweighting import Context, lags
 
-_LINEAR_GAIN = 4  # the linear path has many correlated inputs, so it learns more slowly
-
 
 class SegmentNetwork(nn.Module):
     """Embeds each segment, runs a cell over them, attends once, and forecasts all steps at once.
@@ -98,9 +96,9 @@ class SegmentNetwork(nn.Module):
         zero = nn.initializers.zeros
         output = nn.Dense(self.heads * horizon, kernel_init=zero, name="head")(features)
         point = baseline[:, history:]
-        if self.linear:
+        if self.linear:  # older values are scaled down, so that they need more evidence
             direct = nn.Dense(horizon, use_bias=False, kernel_init=zero, name="linear")
-            point += direct(values) * min(1, _LINEAR_GAIN / history**0.5)
+            point += direct(values * np.float32(np.arange(history, 0, -1) ** -0.5))
         if batch.known.shape[-1]:
             each_step = nn.Dense(batch.known.shape[-1], kernel_init=zero, name="effects")(features)
             point += (shared(batch.known[:, history:]) * each_step[:, None]).sum(-1)

@@ -9,8 +9,8 @@ import flax.linen as nn
 from rnn_jax.config import (
     AttendingConfig,
     AttentionConfig,
-    PeriodicConfig,
     NetworkConfig,
+    PeriodicConfig,
     TreesConfig,
     Trial,
     listed,

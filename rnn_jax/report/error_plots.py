@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.report.comparison import Task
-from rnn_jax.report.figures import COLOURS, INK, Plot, legend, panels, shade_gaps
+from rnn_jax.report.figures import COLOURS, INK, Plot, draw_forecast, legend, panels, shade_gaps
 from rnn_jax.report.tables import cell
 from rnn_jax.store.results import describe
 from rnn_jax.store.run import Run
@@ -32,11 +32,7 @@ def forecast_plot(run: Run, task: Task) -> Iterator[Plot]:
     axes.plot(actual.index, actual, color=INK, label="actual")
     for step in sorted({1, rows["step"].max()}):
         ahead = rows[(rows["step"] == step) & rows["time"].isin(actual.index)]
-        axes.plot(ahead["time"], ahead["forecast"], label=f"forecast, {step} ahead", linewidth=1)
-    if len(band := ahead.filter(regex=r"^q\d").columns) > 1:
-        low, high, label = ahead[band[0]], ahead[band[-1]], f"{band[0]} to {band[-1]}"
-        colour = axes.lines[-1].get_color()
-        axes.fill_between(ahead["time"], low, high, color=colour, alpha=0.15, lw=0, label=label)
+        draw_forecast(axes, ahead, f"forecast, {step} ahead", band=step == rows["step"].max())
     shade_gaps(axes, actual.index, actual.isna().to_numpy())
     axes.set_ylabel(rows["series"].iloc[0])
     legend(figure, axes)

@@ -70,3 +70,13 @@ def shade_gaps(axes: Any, x: Any, missing: np.ndarray) -> None:
             linewidth=0,
             label="missing",
         )
+
+
+def draw_forecast(axes: Any, rows: Any, label: str, band: bool) -> None:
+    """A line through rows of predictions and, if asked, the band between their outer quantiles."""
+    (line,) = axes.plot(rows["time"], rows["forecast"], label=label, marker="." * (len(rows) < 30))
+    levels = rows.filter(regex=r"^q\d").columns
+    if band and len(levels) > 1:
+        look = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
+        low, high = levels[0], levels[-1]
+        axes.fill_between(rows["time"], rows[low], rows[high], label=f"{low} to {high}", **look)

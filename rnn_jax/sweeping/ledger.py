@@ -9,7 +9,7 @@ from rnn_jax.errors import InputError
 from rnn_jax.store.files import config_text, flatten, write_atomically
 from rnn_jax.store.folder import Record, RunFolder
 from rnn_jax.store.results import label_text
-from rnn_jax.sweep.plan import Job
+from rnn_jax.sweeping.plan import Job
 
 Flat = dict[str, Any]
 

@@ -18,12 +18,12 @@ from rnn_jax.errors import require
 from rnn_jax.store.files import csv_text, write_atomically
 from rnn_jax.store.folder import Record, RunFolder
 from rnn_jax.store.results import results_table
-from rnn_jax.sweep.console import Progress
-from rnn_jax.sweep.halving import successive_halving
-from rnn_jax.sweep.ledger import Ledger
-from rnn_jax.sweep.plan import Planner
-from rnn_jax.sweep.recorder import Recorder
-from rnn_jax.sweep.signals import stop_on_signals
+from rnn_jax.sweeping.console import Progress
+from rnn_jax.sweeping.halving import successive_halving
+from rnn_jax.sweeping.ledger import Ledger
+from rnn_jax.sweeping.plan import Planner
+from rnn_jax.sweeping.recorder import Recorder
+from rnn_jax.sweeping.signals import stop_on_signals
 from rnn_jax.tracking import Tracker
 from rnn_jax.training.engine import Engine, populations
 from rnn_jax.training.member import Member

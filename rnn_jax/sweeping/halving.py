@@ -7,7 +7,7 @@ from statistics import fmean
 from rnn_jax.config import NetworkConfig, SearchConfig
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import settings_by_task
-from rnn_jax.sweep.recorder import Recorder
+from rnn_jax.sweeping.recorder import Recorder
 from rnn_jax.training.member import Member
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
@@ -12,10 +12,10 @@ from omegaconf import DictConfig
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import describe
-from rnn_jax.sweep.compose import Composer, run_config
+from rnn_jax.sweeping.compose import Composer, run_config
 
 if TYPE_CHECKING:
-    from rnn_jax.sweep.session import Session
+    from rnn_jax.sweeping.session import Session
 
 
 class PopulationLauncher(Launcher):
@@ -34,8 +34,8 @@ class PopulationLauncher(Launcher):
     @contextmanager
     def sweeping(self, swept: Sequence[str]) -> Iterator[None]:
         """Launches inside this block go into one folder, with a column for each swept key."""
-        from rnn_jax.sweep.console import ranked_tables  # JAX loads only once the settings parse
-        from rnn_jax.sweep.session import Session
+        from rnn_jax.sweeping.console import ranked_tables  # JAX loads only once the settings parse
+        from rnn_jax.sweeping.session import Session
 
         with Session(self.settings, self._title) as session:
             self._session, self._swept = session, swept
@@ -69,9 +69,7 @@ class PopulationLauncher(Launcher):
                 key.partition(".")[0] not in vars(self.settings),
                 f"{key} holds for a whole sweep, so it cannot be swept. Give it one value.",
             )
-        choices: list[dict[str, Any]] = [
-            {key: job.typed[key] for key in self._swept if key in job.typed} for job in composed
-        ]
+        choices = [job.choices(self._swept) for job in composed]
         if not self.settings.dry_run:
             return self._session.run([job.trial for job in composed], choices)
         print(

@@ -1,7 +1,9 @@
 """Rewrites what users type into Hydra's grammar, so that shell quoting alone is enough."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from rnn_jax.store.files import escaped
 
@@ -45,7 +47,10 @@ def _text(value: str, may_be_list: bool) -> str:
 def _quoted(text: str, interpolate: bool = False) -> str:
     if re.fullmatch(_QUOTED, text):
         return text
-    text = text if interpolate else escaped(text)
+    return _always_quoted(text if interpolate else escaped(text))
+
+
+def _always_quoted(text: str) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + "\\'" * len(m[2]), text) + "'"
 
 
@@ -58,3 +63,16 @@ def split_commas(text: str, comma: str) -> list[str]:
             parts.append(text[start : found.start()])
             start = found.end()
     return [*parts, text[start:]]
+
+
+def python_value(key: str, value: Any) -> str:
+    """The override that sets `key` to exactly this Python value."""
+
+    def text(item: Any) -> str:
+        if isinstance(item, str | Path):
+            return _always_quoted(escaped(str(item)))
+        if isinstance(item, Iterable):
+            return "[" + ",".join(map(text, item)) + "]"
+        return "null" if item is None else str(item)
+
+    return f"{key}={text(value)}"

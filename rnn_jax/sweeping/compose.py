@@ -5,7 +5,7 @@ import functools
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
-from hydra.types import RunMode
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -37,6 +37,9 @@ _ANY_MODEL = {"hidden", "depth", "dropout", "quantiles"}  # accepted, if unused,
 class Composed(NamedTuple):
     trial: Trial
     typed: dict[str, Any]  # the overrides that apply to this trial, by key
+
+    def choices(self, swept: Iterable[str]) -> dict[str, Any]:
+        return {key: self.typed[key] for key in swept if key in self.typed}
 
 
 def register_configs(user_folder: Path | None = None) -> None:
@@ -164,7 +167,7 @@ class Composer:
                 continue
             typed[key] = override.value()
             if not self._is_structural(override):
-                _assign(settings, key, typed[key])
+                assign(settings, key, typed[key])
         if any("${" in str(value) for value in flatten(settings).values()):
             settings = OmegaConf.to_container(OmegaConf.create(settings), resolve=True)  # type: ignore[assignment]
         for key in settings.keys() - {*keys_of(Trial)}:
@@ -177,7 +180,7 @@ class Composer:
             log.info("%s", message)
 
 
-def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
+def assign(settings: dict[str, Any], key: str, value: Any) -> None:
     *sections, name = key.split(".")
     for section in sections:
         if not isinstance(settings.get(section), dict):

@@ -14,9 +14,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from rnn_jax.errors import choices, require
 from rnn_jax.store.results import label_text
-from rnn_jax.sweep.compose import run_config
-from rnn_jax.sweep.launcher import PopulationLauncher
-from rnn_jax.sweep.overrides import to_hydra
+from rnn_jax.sweeping.compose import run_config
+from rnn_jax.sweeping.launcher import PopulationLauncher
+from rnn_jax.sweeping.overrides import to_hydra
 
 MAX_TRIALS = 100_000
 
@@ -59,7 +59,7 @@ class PopulationSweeper(Sweeper):
             if jobs:
                 self.launcher.launch(jobs, initial_job_idx=0)
             else:
-                from rnn_jax.sweep.search import run_search  # Optuna is slow to import
+                from rnn_jax.sweeping.search import run_search  # Optuna is slow to import
 
                 _check_count(search.trials)
                 seeds = [o for o in swept if o.key_or_group == "seed"]

@@ -1,0 +1,133 @@
+"""The Python interface: the command line's code, on pandas frames."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rnn_jax import forecasting
+from rnn_jax.config import DataConfig, RunConfig
+from rnn_jax.errors import TrialsFailed, require
+from rnn_jax.settings import keys_of, parse
+from rnn_jax.store.run import Run
+from rnn_jax.sweeping.backtest import Backtest, backtest
+from rnn_jax.sweeping.compose import assign, compose_trials
+from rnn_jax.sweeping.overrides import python_value
+from rnn_jax.sweeping.session import Session
+
+
+class Model(Run):
+    """A trained run or sweep. Methods use its best trial by validation unless one is named."""
+
+    def predict(self, frame: pd.DataFrame | None = None, trial: str | None = None) -> pd.DataFrame:
+        """Forecasts past the end of `frame`, or of the data that it was trained on."""
+        name, frame = self.name(trial), self._frame if frame is None else frame
+        return self._in_layout(forecasting.forecast(self, name, frame)[0], name, frame)
+
+    def backtest(
+        self,
+        frame: pd.DataFrame | None = None,
+        *,
+        folds: int = 4,
+        refit: bool = False,
+        stride: int = 1,
+        trial: str | None = None,
+    ) -> Backtest:
+        """Scores successive stretches of the test part. `frame` is the training frame."""
+        frame = self._frame if frame is None else frame
+        return backtest(self, self.name(trial), folds, refit, stride, frame)
+
+    def report(
+        self, path: str | Path, reference: Sequence[str] = (), tune: Sequence[str] | None = None
+    ) -> Path:
+        from rnn_jax.report.page import write_report  # Matplotlib is slow to import
+
+        return write_report(self, Path(path), reference, tune)
+
+    def save(self, path: str | Path) -> Path:
+        """Copies the run folder to a new place, from which `load` and the command line open it."""
+        path = Path(path).expanduser()
+        require(
+            not path.exists() or (path.is_dir() and not any(path.iterdir())),
+            f"{path} already holds something. Name a new folder.",
+        )
+        return Path(shutil.copytree(self.folder.path, path, dirs_exist_ok=True))
+
+    _frame: pd.DataFrame | None = None
+
+    def _in_layout(self, rows: pd.DataFrame, name: str, frame: pd.DataFrame | None) -> pd.DataFrame:
+        """A frame with unique_id and ds gets its forecasts under those names, and its own ids."""
+        data = self.config(name)["data"]
+        if (
+            frame is None
+            or (data["id"], data["time"]) != ("unique_id", "ds")
+            or "unique_id" not in frame
+        ):
+            return rows
+        ids = {str(value).strip(): value for value in frame["unique_id"].unique()}
+        rows = rows.assign(series=rows["series"].map(ids))
+        return rows.rename(columns={"series": "unique_id", "time": "ds"})
+
+
+def fit(
+    frame: pd.DataFrame | None = None, settings: Mapping[str, Any] | None = None, **keys: Any
+) -> Model:
+    """Trains one trial.
+
+    `settings` takes the command line's keys, such as {"train.epochs": 5}. Keyword arguments are
+    short for the keys without a dot (model, seed, out, data) and the data keys (target, horizon).
+    Without `out`, the run lives in a temporary folder until it is saved.
+    """
+    model = sweep(frame, {}, settings, **keys)
+    TrialsFailed.raise_for([record.status for record in model.records.values()])
+    return model
+
+
+def sweep(
+    frame: pd.DataFrame | None,
+    grid: Mapping[str, Sequence[Any]],
+    settings: Mapping[str, Any] | None = None,
+    **keys: Any,
+) -> Model:
+    """Trains every combination of the values in `grid`. The other arguments are those of `fit`."""
+    grid, fixed = _dotted(grid), _dotted({**(settings or {}), **keys})
+    run: dict[str, Any] = {"wandb": {"mode": "disabled"}}
+    for key in [key for key in fixed if key.partition(".")[0] in keys_of(RunConfig)]:
+        value = fixed.pop(key)
+        assign(run, key, str(value) if isinstance(value, Path) else value)
+    for key, values in grid.items():
+        require(
+            not isinstance(values, str) and hasattr(values, "__len__") and len(values),
+            f"The grid's {key} must be a list of values, not {values!r}.",
+        )
+    jobs = [[python_value(key, value) for key, value in fixed.items()]]
+    for key, values in grid.items():
+        jobs = [[*job, python_value(key, value)] for job in jobs for value in values]
+    composed = compose_trials(jobs)
+    temporary = None if run.get("out") else tempfile.mkdtemp(prefix="rnn_jax_")
+    try:
+        config = parse(RunConfig, {**run, "out": run.get("out") or temporary})
+        with Session(config, frame=frame) as session:
+            session.run([job.trial for job in composed], [job.choices(grid) for job in composed])
+    except BaseException:
+        if temporary:
+            shutil.rmtree(temporary, ignore_errors=True)
+        raise
+    model = Model(session.folder.path)
+    model._frame = None if frame is None else frame.copy(deep=False)
+    if temporary:
+        weakref.finalize(model, shutil.rmtree, temporary, ignore_errors=True)
+    return model
+
+
+def load(path: str | Path) -> Model:
+    """Opens a run folder, whether Python or the command line wrote it."""
+    return Model(path)
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"data.{k}" if k in keys_of(DataConfig) else k: value for k, value in settings.items()}

@@ -1,0 +1,51 @@
+"""`rnn-jax inspect`: shows how a file is read. It needs no JAX."""
+
+import shlex
+
+from rnn_jax.commands.arguments import output_path
+from rnn_jax.config import listed
+from rnn_jax.data.describe import describe_dataset, longest_gaps
+from rnn_jax.data.problem import training_periods, with_derived_sizes
+from rnn_jax.data.read import read_dataset
+from rnn_jax.data.split import TRAIN, split_parts
+from rnn_jax.store.files import write_atomically
+from rnn_jax.store.results import label_text
+from rnn_jax.sweeping.compose import compose_trials
+from rnn_jax.sweeping.overrides import to_hydra
+
+_MOST_GAPS = 3
+
+
+def run(arguments: list[str]) -> None:
+    plots = [text.partition("=")[2] for text in arguments if text.startswith("plot=")]
+    plot = output_path("plot", plots[-1], (".png", ".svg", ".pdf")) if plots else None
+    typed = [text if "=" in text else f"data.path={text}" for text in arguments]
+    typed = [text for text in typed if not text.startswith("plot=")]
+    ((trial, _),) = compose_trials([[to_hydra(text, multirun=False) for text in typed]])
+    dataset, config = read_dataset(trial.data)
+    parts = split_parts(dataset, config)
+    periods = training_periods(dataset, parts == TRAIN)
+    sized = with_derived_sizes(config, dataset, parts, periods, trial.model.reads_far)
+
+    print(*describe_dataset(dataset), sep="\n")
+    gaps = [f"{n:,} from {dataset.times[at]}" for at, n in longest_gaps(dataset, _MOST_GAPS)]
+    print("Longest gaps, in steps:", "; ".join(gaps) or "none")
+    print("Periods in the training part, in steps:", ", ".join(map(str, periods)) or "none found")
+    given = {text.partition("=")[0] for text in typed}
+    found = [
+        f"data.{key}={_names(value)}"
+        for key in ("time", "target", "id", "history", "horizon")
+        if (value := getattr(sized, key)) and f"data.{key}" not in given
+    ]
+    print("To train:\n  rnn-jax train", shlex.join([*typed, *found]))
+    if plot:
+        from rnn_jax.report.series_plots import series_image  # Matplotlib is slow to import
+
+        write_atomically(plot, series_image(dataset, periods, plot.suffix[1:]))
+        print("Plot:", plot)
+
+
+def _names(value: int | str | tuple[str, ...]) -> str:
+    if not isinstance(value, tuple):
+        return str(value)
+    return label_text([repr(name) if set(name) & set(",[]()") else name for name in listed(value)])
