@@ -3,5 +3,5 @@ defaults:
   - default_settings
   - _self_
   - data: demo
-  - model: lstm
+  - model: periodic
   - sweep: null

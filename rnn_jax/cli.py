@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> int:
         print(importlib.import_module("importlib.metadata").version("rnn-jax"))
         return 0
     log, handler = logging.getLogger("rnn_jax"), logging.StreamHandler()
-    log.handlers, log.propagate = [handler], False
+    log.addHandler(handler)
     log.setLevel(logging.DEBUG if "--debug" in rest else logging.INFO)
     try:
         if command not in COMMANDS:
@@ -66,6 +66,9 @@ def main(arguments: list[str] | None = None) -> int:
         status, message = _explain(error)
         print(message, file=sys.stderr)
         return status
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
     return 0
 
 

@@ -213,6 +213,7 @@ class PeriodicConfig(AttendingConfig):
     members: int = 4
     level: Literal["mixed", "keep", "subtract"] = "mixed"
     linear: bool = True
+    dates: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -57,7 +57,7 @@ def forecast(
     trial = stored_trial(run, name, file)
     stored = read_json(run.folder.trial(name) / "scaler.json")
     config, step = trial.data, Step(**stored["step"])
-    assert config.horizon
+    horizon = config.horizon or 1
     if frame is not None or "path" in file:
         config = replace(config, limit=None)
     else:
@@ -76,12 +76,12 @@ def forecast(
             f"The model was not trained on series '{unknown}'. {choices(unknown, places)}"
         )
     own = [places[series] for series in dataset.ids]
-    extended = _with_horizon(dataset, config.horizon)
+    extended = _with_horizon(dataset, horizon)
     preprocessing = stored_preprocessing(stored, config, own)
     steps = preprocessing.steps(extended)
 
     levels = getattr(trial.model, "quantiles", ())
-    ends = extended.bounds[1:] - config.horizon - 1
+    ends = extended.bounds[1:] - horizon - 1
     to_end = ends[extended.series] - np.arange(len(extended.times))
     is_new = extended.clock >= np.array(stored["validated_until"])[own][extended.series]
     replayed = (to_end > 0) & (to_end < _REPLAYED_WINDOWS) & is_new & bool(levels)
@@ -92,13 +92,13 @@ def forecast(
     if levels:
         scaled[:, 1:] = intervals.adapt(scaled, levels, weights, steps, shape, origins)
 
-    rows = prediction_rows(extended, ends, config.horizon).drop(columns="actual")
+    rows = prediction_rows(extended, ends, horizon).drop(columns="actual")
     last = scaled[np.isin(origins, ends)]
     for head, column in enumerate(["forecast", *(f"q{level:g}" for level in levels)]):
         rows[column] = preprocessing.unscale(last[:, head], np.arange(len(ends))).ravel()
     require(
         np.isfinite(rows["forecast"]).all(),
-        "The forecast is not finite: the data lies far outside what was trained on. Check its units.",
+        "The forecast is not finite: the data is far from what was trained on. Check its units.",
     )
     return rows, dataset
 
@@ -145,9 +145,9 @@ def _with_horizon(dataset: Dataset, horizon: int) -> Dataset:
             lacking = np.isnan(own[seen[-1] + 1 :, variables:]).any(axis=0) | (len(own) < stop)
             require(
                 not lacking.any(),
-                f"The future covariate '{dataset.future[lacking.argmax()]}'{where} is not known for "
-                f"all {horizon} steps after {own_times[seen[-1]]}. Add those rows, with the target "
-                "left empty.",
+                f"The future covariate '{dataset.future[lacking.argmax()]}'{where} is not known "
+                f"for all {horizon} steps after {own_times[seen[-1]]}. Add those rows, with the "
+                "target left empty.",
             )
             own[-horizon:, :variables] = np.nan
         else:

@@ -27,7 +27,7 @@ class Mirror:
 
         self.wandb, self.folder, self.config = wandb, folder, config
         self.manifest = folder.manifest() or {}
-        self.mode = self._choose_mode()
+        self.mode: Any = self._choose_mode()
         self.url: str | None = None
         self._live: dict[str, Any] = {}
         self._next_epoch: dict[str, int] = defaultdict(lambda: 1)

@@ -20,7 +20,6 @@ MODEL_CLASSES: dict[str, type[Any]] = {
 }
 
 
-@functools.cache
 def keys_of(kind: Any) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind))
 

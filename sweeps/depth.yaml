@@ -3,5 +3,6 @@
 hydra:
   sweeper:
     params:
+      model: lstm
       model.depth: 1,2,3,4
       seed: 0,1,2

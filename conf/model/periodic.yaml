@@ -4,11 +4,12 @@ model:
   family: periodic
   cell: gru
   hidden: 48
-  dropout: 0.1
+  dropout: 0.2
   segments: 12
   members: 4
   level: mixed
   linear: true
+  dates: true
   attend: true
   reweight: [tau, mu]
   combine: add
@@ -16,7 +17,7 @@ model:
 train:
   lr: 5e-3
   batch: 64
-  epochs: null  # as many as make train.steps steps, from 2 to 30
+  epochs: null  # as many as make train.steps steps, from 2 to 15
   patience: 10
   weight_decay: 0.1
   average: 0.99

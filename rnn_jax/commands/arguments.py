@@ -19,7 +19,7 @@ def folder_and_options(
             equals, value = "=", next(rest, "")
         require(
             equals and key in keys,
-            f"rnn-jax {command} has no option '{argument}'. {choices(key, [k + '=' for k in keys])}",
+            f"rnn-jax {command} has no option '{argument}'. Write key=value. {choices(key, keys)}",
         )
         options[key] = value
     return arguments[0], options

@@ -25,9 +25,15 @@ def calendar_features(
     for cycle in cycles:
         local = pd.DatetimeIndex(times).tz_localize(None)
         if cycle == "week":
-            features.append(np.eye(7)[local.dayofweek])
+            features.append(np.eye(7)[local.day_of_week])
             continue
         length = DAY if cycle == "day" else YEAR
         angles = 2 * np.pi * np.outer(local.asi8 % length / length, range(1, _HARMONICS[cycle] + 1))
         features += [np.sin(angles), np.cos(angles)]
     return np.hstack(features, dtype=np.float32)
+
+
+def day_of_year(times: pd.Index) -> np.ndarray:
+    """Counted as in a leap year, so that a fixed holiday always has the same number."""
+    after_february = (times.month > 2) & ~times.is_leap_year
+    return np.asarray(times.day_of_year - 1 + after_february, np.int32)

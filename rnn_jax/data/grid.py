@@ -107,7 +107,7 @@ def find_grid(times: pd.Index, series: np.ndarray, expected: Step | None = None)
         return _even_grid("months", month_numbers(times), series, times, 0)
     days = np.unique(times.asi8 // DAY)
     is_long = np.ptp(days) >= 9 or expected == Step("weekdays")
-    if np.median(gaps) < 2 * DAY and is_long and not (times.dayofweek >= 5).any():
+    if np.median(gaps) < 2 * DAY and is_long and not (times.day_of_week >= 5).any():
         return _weekday_grid(times, series)
     return _even_grid("fixed", times.asi8, series, times, JITTER)
 

@@ -11,7 +11,33 @@ from rnn_jax.data.table import Table
 from rnn_jax.errors import InputError
 
 MISSING = frozenset(
-    ["na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "missing", "\\n", "-", "--", "---", "?", ".", "..", "...", ":", "–", "—"]
+    [
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "#n/a",
+        "#na",
+        "<na>",
+        "nan",
+        "-nan",
+        "nat",
+        "null",
+        "none",
+        "nil",
+        "missing",
+        "\\n",
+        "-",
+        "--",
+        "---",
+        "?",
+        ".",
+        "..",
+        "...",
+        ":",
+        "–",
+        "—",
+    ]
 )
 _PATTERNS = {
     "point": r"[-+]?(([1-9]\d{0,2}((,\d{2,3})*,\d{3}|([ ']\d{3})+)|\d+)(\.\d*)?|\.\d+)",

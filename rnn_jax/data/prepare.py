@@ -6,7 +6,7 @@ import numpy as np
 
 from rnn_jax.config import DataConfig
 from rnn_jax.data import fill
-from rnn_jax.data.calendar import calendar_features, usable_cycles
+from rnn_jax.data.calendar import calendar_features, day_of_year, usable_cycles
 from rnn_jax.data.scale import Scaler, fit_scaler
 from rnn_jax.data.series import Dataset
 from rnn_jax.data.windows import Steps
@@ -62,6 +62,8 @@ class Preprocessing:
             self.change,
             profile if self.config.profile else None,
         )
+        if {"week", "year"} <= set(self.cycles):
+            steps = steps._replace(day=day_of_year(dataset.times))
         if not np.isnan(values).any():
             return steps
 

@@ -73,7 +73,7 @@ def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) 
 
     count = len(dataset.targets)
     scored = np.where((parts == TEST)[:, None], dataset.values, visible.values)[:, :count]
-    usable = ~np.isnan(scored).all(axis=1)
+    usable = np.isfinite(scored).sum(axis=1) > 0
     origins = find_origins(dataset, parts, usable, config.history, config.horizon)
     preprocessing = Preprocessing.fit(config, visible, training, periods)
     steps = preprocessing.steps(visible)

@@ -128,7 +128,9 @@ def _check_span(table: Table, stamps: Stamps, grid: Grid, series: np.ndarray, st
     at = int(jumps.argmax())
     own = np.flatnonzero(series[order] == series[order[at]])
     before, after = at - own[0] + 1, own[-1] - at
-    is_stray = min(before, after) <= max(1, len(own) // 100) and jumps[at] > len(own)
+    is_stray = min(before, after) <= max(1, len(own) // 100) and jumps[at] > len(own) + 2 * (
+        jumps.sum() - jumps[at]
+    ) / len(jumps)
     if is_stray:
         row = order[at if before < after else at + 1]
         raise InputError(

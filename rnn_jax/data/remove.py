@@ -6,10 +6,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from rnn_jax.config import DataConfig, ReadConfig, Source
-from rnn_jax.data.numbers import read_numbers
 from rnn_jax.data.series import Dataset
 from rnn_jax.data.sources import fetch
-from rnn_jax.data.table import read_table
 from rnn_jax.errors import require
 
 SHORTEST_GAP, LONGEST_GAP = 5, 100
@@ -54,6 +52,9 @@ def _in_gaps(rng: np.random.Generator, length: int, count: int) -> np.ndarray:
 
 def _read_masks(config: DataConfig, variables: tuple[str, ...], steps: int) -> np.ndarray:
     """Columns named like `gaps_15` or `wind_gaps_15`, in which 1 marks a removed value."""
+    from rnn_jax.data.numbers import read_numbers  # a bare accelerator image lacks the readers
+    from rnn_jax.data.table import read_table
+
     path = Path(str(config.remove.masks))
     if config.remove.masks == "authors":
         file = config.source and config.source.masks

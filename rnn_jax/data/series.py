@@ -60,5 +60,5 @@ class Dataset:
         values = self.values[:, :columns]
         digest = hashlib.sha256(repr((self.ids, self.columns[:columns])).encode())
         for array in (self.bounds, self.times.values, np.where(np.isnan(values), np.inf, values)):
-            digest.update(np.ascontiguousarray(array).view(np.uint8))
+            digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()

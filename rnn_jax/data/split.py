@@ -42,7 +42,7 @@ def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps
         end = np.minimum(cuts[:, 1] + last + overlap, cuts[:, 2])
         cuts = np.column_stack([cuts[:, 0] + first, cuts[:, 1] + first, end])
     sizes = np.diff(np.column_stack([0 * lengths, cuts, lengths]).astype(int))
-    return np.repeat(np.tile(np.int8([TRAIN, VALID, TEST, UNUSED]), len(lengths)), sizes.ravel())
+    return np.repeat(np.tile(np.arange(UNUSED + 1, dtype=np.int8), len(lengths)), sizes.ravel())
 
 
 def find_origins(

@@ -144,14 +144,15 @@ def _read_workbook(
     if zipfile.is_zipfile(io.BytesIO(content)):
         _check_size(name, sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(content)).infolist()))
     book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-    filled = [s for s in book.sheet_names if book.get_sheet_by_name(s).height]
+    sheets = {s: book.get_sheet_by_name(s, load_merged_cells=False) for s in book.sheet_names}
+    filled = [name for name, cells in sheets.items() if cells.height]
     require(filled, f"{name} is empty. Give a file with a header and rows.")
     if sheet is None and len(filled) == 1:
         sheet = filled[0]
     require(sheet in filled, f"Set data.sheet to a sheet of {name}. {choices(sheet or '', filled)}")
     rows = [
         [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
-        for row in book.get_sheet_by_name(str(sheet)).to_python(skip_empty_area=False)
+        for row in sheets[str(sheet)].to_python(skip_empty_area=False)
     ]
     first, header = _find_header(rows[:_TOP_LINES], named)
     lines = pd.RangeIndex(first + 1, len(rows) + 1)
@@ -165,7 +166,9 @@ def _read_text(name: str, content: bytes, named: tuple[str, ...]) -> Table:
     top = list(islice(io.StringIO(text[:4_000_000], newline=None), _TOP_LINES))
     require("".join(top).strip(), f"{name} is empty. Give a file with a header and rows.")
     _check_rows(name, text.count("\n") - 1)
-    dialect = clevercsv.Sniffer().sniff("".join(top[:60]), delimiters=[",", ";", "\t", "|"])
+    # Only the shape of the lines counts: cells in unusual formats would mislead the sniffer.
+    shapes = re.sub(r'[^,;\t|"\n]+', "x", "".join(top[:60]))
+    dialect = clevercsv.Sniffer().sniff(shapes, delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or "\x1f"  # one column needs no separator
 
     def split(line: str) -> list[str]:

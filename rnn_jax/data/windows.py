@@ -17,6 +17,7 @@ class Steps(NamedTuple):
     start: Int[Array, " steps"]  # the first step of each step's series
     change: Float[Array, " targets"]  # the usual size of a target's change in one step
     profile: Float[Array, "steps targets"] | None = None  # the seasonal profile
+    day: Int[Array, " steps"] | None = None  # of the year, from 0 to 365
     gaps: Gaps | None = None  # None if nothing is missing
     fills: tuple[Fill, ...] = ()  # better values for gaps, from worst to best
 
@@ -42,6 +43,7 @@ class Batch(NamedTuple):
     gap: Int[Array, "batch history variables"]  # length of the gap, as far as the origin shows
     present: Bool[Array, "batch history"] | None  # False before a series began; None if never
     profile: Float[Array, "batch history+horizon targets"] | None
+    day: Int[Array, "batch history+horizon"] | None
 
 
 def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
@@ -61,10 +63,9 @@ def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
         since = at[..., None] - last
         gap = xp.where(since > 0, xp.minimum(steps.gaps.next[at], origin + 1) - last - 1, 0)
     observed = (since == 0) & present[..., None] if shape.short else since == 0
-    profile = None if steps.profile is None else steps.profile[span]
-    return Batch(
-        values, steps.known[span], observed, since, gap, present if shape.short else None, profile
-    )
+    profile, day = (None if a is None else a[span] for a in (steps.profile, steps.day))
+    present = present if shape.short else None
+    return Batch(values, steps.known[span], observed, since, gap, present, profile, day)
 
 
 def gather_targets(

@@ -61,7 +61,7 @@ class GatedCell(nn.Module):
         return {
             "input": draw[:inputs] * np.float32(np.sqrt(6 / (inputs + self.hidden))),
             "state": draw[inputs:] * np.float32(self.hidden**-0.5),
-            "bias": jnp.asarray(np.repeat(np.float32(bias), self.hidden)),
+            "bias": jnp.asarray(np.repeat(np.array(bias, np.float32), self.hidden)),
         }
 
 

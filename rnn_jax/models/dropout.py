@@ -25,7 +25,7 @@ class Dropout(NamedTuple):
 
     @classmethod
     def at_step(cls, rate: Array, seed: Array, step: Array) -> "Dropout":
-        return cls(rate, _mix(_mix(seed + _GOLDEN) + step.astype(jnp.uint32)))
+        return cls(rate, _mix(_mix(jnp.asarray(seed) + _GOLDEN) + step.astype(jnp.uint32)))
 
 
 def drop(x: Array, dropout: Dropout | None, site: int) -> Array:

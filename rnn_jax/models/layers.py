@@ -36,7 +36,7 @@ class Recurrent(nn.Module):
     def __call__(
         self, x: Float[Array, "time batch inputs"], skip: Bool[Array, "time batch"] | None = None
     ) -> Float[Array, "time batch hidden"]:
-        cell = self.cell(self.hidden, name="cell")  # type: ignore[call-arg, misc]
+        cell = self.cell(self.hidden, name="cell")  # type: ignore[arg-type, misc]
         if isinstance(cell, GatedCell):
             loop = Loop(type(cell), self.reverse, self.unroll)
             return run_cell(loop, cell.weights(x.shape[-1]), x, skip)

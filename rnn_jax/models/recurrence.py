@@ -38,7 +38,7 @@ def run_cell(
     halved = {}
     for name, kinds in loop.cell.products.items():
         hidden = weights[name]["state"].shape[0]
-        factor = np.repeat(np.float32([0.5 if k == "sigmoid" else 1 for k in kinds]), hidden)
+        factor = np.repeat([0.5 if k == "sigmoid" else 1 for k in kinds], hidden).astype("float32")
         halved[name] = {part: array * factor for part, array in weights[name].items()}
     return _recur(loop, halved, x, skip)
 

@@ -52,7 +52,7 @@ def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
     }
     if isinstance(config, PeriodicConfig):
         member = {"segments": config.segments, "linear": config.linear, **shared}
-        return PeriodicForecaster(tuple(member.items()), config.members, config.level)
+        return PeriodicForecaster(tuple(member.items()), config.members, config.level, config.dates)
     assert isinstance(config, AttentionConfig)
     return AttentionForecaster(**shared, positions=config.positions)
 

@@ -71,7 +71,7 @@ def settings_by_task(records: Iterable[Record]) -> dict[str, list[Setting]]:
 
 
 def ranked(records: Iterable[Record]) -> dict[str, list[Setting]]:
-    """For each task, the best setting first. One that lost a seed comes after those that did not."""
+    """For each task, the best setting first. Those that lost a seed come last."""
     tasks = {
         task: sorted(
             (setting for setting in settings if setting.done),

@@ -127,7 +127,7 @@ class Composer:
         self._said: set[str] = set()
 
     def trials(self, jobs: Sequence[Sequence[str]]) -> list[Composed]:
-        """A model setting is skipped for the models that lack it, if another in the sweep has it."""
+        """A model that lacks a setting skips it, if another model in the sweep has it."""
         parsed = [[self._parse(text) for text in job] for job in jobs]
         bases = [self._base(overrides) for overrides in parsed]
         models = {

@@ -68,7 +68,7 @@ class Ledger:
             if at is None:
                 at = max(range(len(jobs)), key=lambda i: _agreement(own, labels[i]))
             varied = [k for k in own.keys() | labels[at].keys() if own.get(k) != labels[at].get(k)]
-            free = (*_LOCATIONS, *varied, *["train"] * ("model" in varied))
+            free = (*_LOCATIONS, *varied)
             old, new, record = self._configs[name], configs[at], self.records[name]
             changes = [
                 f"{key} was {label_text(old.get(key))} and is now {label_text(new.get(key))}"
@@ -91,7 +91,7 @@ class Ledger:
 
 
 def _labels(keys: list[str], config: Flat, typed: Flat) -> Flat:
-    """Each swept key's resolved value, or else its typed one. A key that does not apply is absent."""
+    """Each swept key's resolved value, or else its typed one, if the key applies."""
     labels = {}
     for key in keys:
         value = config.get(_GROUP_LABELS.get(key, key), typed.get(key, ...))

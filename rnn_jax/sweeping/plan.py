@@ -23,7 +23,7 @@ from rnn_jax.settings import keys_of
 
 log = logging.getLogger(__name__)
 
-_EPOCHS = range(2, 30)  # when they are derived from train.steps
+_EPOCHS = range(2, 15)  # when they are derived from train.steps
 _NUMERIC_CODE = ("config.py", "data/*.py", "models/*.py", "training/*.py", "evaluation/*.py")
 _NUMERIC_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "lightgbm")
 

@@ -150,7 +150,8 @@ class Recorder(Observer):
             if k.endswith(("_mse", "test_mae", "test_r2", "test_mase"))
         }
         metrics = shared.metrics(forecasts) | naive
-        weights, quantiles = outcome.weights, {}
+        weights = outcome.weights
+        quantiles: dict[float, np.ndarray] = {}
         if levels:
             calibration, quantiles = _calibrated(shared.problem, outcome, levels)
             weights = weights | calibration

@@ -60,6 +60,7 @@ def _distribution(override: Override) -> optuna.distributions.BaseDistribution:
     if not isinstance(sweep, IntervalSweep):
         return optuna.distributions.CategoricalDistribution(list(override.sweep_string_iterator()))
     low, high, log = sweep.start, sweep.end, "log" in sweep.tags
+    assert low is not None and high is not None
     require(
         low <= high and (low > 0 or not log),
         f"{override.key_or_group}: the range {low} to {high} must rise"

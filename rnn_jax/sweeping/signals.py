@@ -24,6 +24,7 @@ def stop_on_signals(interrupted: threading.Event) -> Iterator[None]:
     def handle(number: int, _: object) -> None:
         received.append(number)
         interrupted.set()
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
 
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [getattr(signal, name) for name in _SIGNALS if is_main and hasattr(signal, name)]

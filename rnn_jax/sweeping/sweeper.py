@@ -22,7 +22,7 @@ MAX_TRIALS = 100_000
 
 
 class PopulationSweeper(Sweeper):
-    """`params` are overrides, as in Hydra's basic sweeper. `sizes` adds those of the chosen size."""
+    """`params` are overrides, as in Hydra's basic sweeper. `sizes` adds the chosen size's."""
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -84,7 +84,7 @@ class Member:
         return {**arrays, "curve": curve, "position": np.array([self.batch, self.seconds])}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        structure = jax.tree.structure(State.fresh(np.zeros(0)))
+        structure: Any = jax.tree.structure(State.fresh(np.zeros(0)))
         self.state = structure.unflatten(arrays[f"state_{i}"] for i in range(structure.num_leaves))
         self.best_params = arrays.get("best_params")
         self.curve = [Epoch(*map(float, row)) for row in arrays["curve"]]

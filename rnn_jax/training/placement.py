@@ -51,7 +51,7 @@ class Placement:
         return f"{self.device_name}, {how[self.mode]}"
 
     def cohort_size(self, members: int, member_bytes: Callable[[], int]) -> int:
-        """How many members train at once: equal cohorts that fit in memory, with few idle places."""
+        """How many members train at once: equal cohorts that fit in memory."""
         if self.mode != "vmap":
             return 1
         limit = (self.devices[0].memory_stats() or {}).get("bytes_limit", _HOST_BUDGET)

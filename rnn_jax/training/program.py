@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 # Splitting small element-wise kernels over threads costs more than it gains.
-_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_OPTIONS: Any = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 0}
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
 
 
@@ -92,7 +93,8 @@ class Program:
         state, hyper, origins = self._examples
         saved = jax.eval_shape(
             lambda params, steps: jax.vjp(
-                lambda p: self.learner.batch_loss(p, hyper, steps, origins[0], np.int32(0)), params
+                lambda p: self.learner.batch_loss(p, hyper, steps, origins[0], state.adam.count),
+                params,
             )[1],
             state.params,
             self._steps,
@@ -109,7 +111,7 @@ class Program:
     def forecasts(
         self, params: Any, steps: Any, origins: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
-        """Chunks of origins, each with every member's forecasts and (still on the device) attention."""
+        """Chunks of origins, with every member's forecasts and (on the device) attention."""
         predict = self.executables(len(params)).predict.result()
         for start in range(0, len(origins), self.chunk):
             some = origins[start : start + self.chunk]
@@ -129,7 +131,7 @@ class Program:
 
         lowered = jax.jit(init).lower(np.uint32(0))
         # It runs once a member, so compile time is all that matters.
-        self._init = _in_background(lambda: lowered.compile({"xla_backend_optimization_level": 0}))
+        self._init = _in_background(lambda: lowered.compile(_QUICK_TO_COMPILE))
         return Learner(
             network, layouts[0], shape, self.blueprint.loss, self.blueprint.model.quantiles or ()
         )

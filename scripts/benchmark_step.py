@@ -1,0 +1,47 @@
+"""What τ and μ add to a training step: the two models take turns on a series with gaps.
+
+python scripts/benchmark_step.py
+"""
+
+import time
+from statistics import median
+
+import pandas as pd
+from timing import benchmark_series
+
+from rnn_jax.config import AttentionConfig, DataConfig, RemoveConfig, TrainConfig, Trial
+from rnn_jax.data.problem import make_problem
+from rnn_jax.data.read import read_dataset
+from rnn_jax.training.engine import Engine
+from rnn_jax.training.member import Member
+
+ROUNDS = 20
+
+
+def main() -> None:
+    data = DataConfig(history=96, horizon=6, split=(1400, 8, 8), remove=RemoveConfig(rate=0.15))
+    dataset, data = read_dataset(data, pd.DataFrame({"value": benchmark_series(1500)}))
+    problem, engine = make_problem(data, dataset), Engine()
+    train = TrainConfig(epochs=ROUNDS + 2, patience=None)
+    members = [
+        Member(
+            name,
+            Trial(data=data, model=AttentionConfig(name="", reweight=parts), train=train),
+            problem,
+        )
+        for name, parts in (("attention", ()), ("tau_mu", ("tau", "mu")))
+    ]
+    seconds: dict[str, list[float]] = {member.name: [] for member in members}
+    for epoch in range(1, ROUNDS + 2):
+        for member in members:
+            member.until, started = epoch, time.perf_counter()
+            engine.run([member])
+            seconds[member.name].append(time.perf_counter() - started)
+    plain, weighted = (times[1:] for times in seconds.values())  # the first epoch compiles
+    batches = -(-len(problem.origins.train) // train.batch)
+    ratio = median(b / a for a, b in zip(plain, weighted, strict=True))
+    print(f"attention: {1000 * median(plain) / batches:.1f} ms a step; τμ adds {ratio - 1:+.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+import os
+
+import pytest
+
+from rnn_jax.cli import main
+from tests.helpers import hourly_frame
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test reads the user's data folder, cache or W&B login, or reaches W&B's servers."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [n for n in os.environ if n.startswith(("WANDB_", "RNN_JAX_"))]:
+            patch.delenv(name)
+        for name in ("RNN_JAX_CACHE", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
+            patch.setenv(name, str(home / name))
+        patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.chdir(home)
+
+        import jax
+
+        jax.config.update("jax_compilation_cache_dir", str(home / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_default_matmul_precision", "highest")
+        yield
+
+
+@pytest.fixture(scope="session")
+def series_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("series") / "load.csv"
+    hourly_frame().to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `rnn-jax` in this process, and returns its status and all that it printed."""
+
+    def run(*arguments):
+        status = main(list(map(str, arguments)))
+        captured = capsys.readouterr()
+        return status, captured.out + captured.err
+
+    return run
+
+
+@pytest.fixture
+def train(cli, series_file, tmp_path):
+    """A tiny `rnn-jax train` into tmp_path / "run". Later arguments win."""
+
+    def run(*arguments, status=0):
+        base = [f"data.path={series_file}", "data.history=12", "data.horizon=2", "model=gru"]
+        base += ["model.hidden=4", "model.depth=1", "train.epochs=2", "wandb.mode=disabled"]
+        settings = {a.partition("=")[0]: a for a in [*base, f"out={tmp_path / 'run'}", *arguments]}
+        got, output = cli("train", *settings.values())
+        assert got == status, output
+        return output
+
+    return run

@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pandas as pd
+
+from rnn_jax.config import DataConfig
+from rnn_jax.data.problem import make_problem
+from rnn_jax.data.read import read_dataset
+from rnn_jax.training.outcome import Observer
+
+
+def hourly_frame(steps=400, seed=0, gaps=((30, 3), (240, 6), (330, 20))):
+    """A noisy daily cycle, with a gap in each part."""
+    rng = np.random.default_rng(seed)
+    load = 50 + 10 * np.sin(2 * np.pi * np.arange(steps) / 24) + rng.normal(size=steps)
+    for start, length in gaps:
+        load[start : start + length] = np.nan
+    times = pd.date_range("2021-03-01", periods=steps, freq="h")
+    return pd.DataFrame({"time": times, "load": load.round(3)})
+
+
+def problem_of(frame, **settings):
+    dataset, config = read_dataset(DataConfig(**{"history": 12, "horizon": 2, **settings}), frame)
+    return make_problem(config, dataset)
+
+
+def randomised(params, seed=0):
+    """No weight is zero or one, so that a dropped bias or a swapped axis shows."""
+    rng = np.random.default_rng(seed)
+    return jax.tree.map(lambda a: rng.normal(0, 0.5, a.shape).astype(a.dtype), params)
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def numpy_cell(kind, weights, state, x):
+    """One step of the papers' equations, gate by gate."""
+
+    def gate(product, at, h):
+        w = weights[product]
+        own = slice(at * h.shape[-1], (at + 1) * h.shape[-1])
+        return x @ w["input"][:, own] + h @ w["state"][:, own] + w["bias"][own]
+
+    h, c = state
+    if kind == "rnn":
+        return np.tanh(gate("candidate", 0, h)), c
+    if kind == "gru":
+        z, r = sigmoid(gate("gates", 0, h)), sigmoid(gate("gates", 1, h))
+        return (1 - z) * h + z * np.tanh(gate("candidate", 0, r * h)), c
+    i, f, o = (sigmoid(gate("gates", at, h)) for at in (0, 1, 3))
+    c = i * np.tanh(gate("gates", 2, h)) + f * c
+    return o * np.tanh(c), c
+
+
+def numpy_layer(kind, weights, x, skip=None, reverse=False):
+    """Outputs for time-major inputs. `skip` has shape (time, batch)."""
+    hidden = next(iter(weights.values()))["state"].shape[0]
+    state, outputs = (np.zeros((x.shape[1], hidden)),) * 2, np.zeros((*x.shape[:2], hidden))
+    for t in reversed(range(len(x))) if reverse else range(len(x)):
+        new = numpy_cell(kind, weights, state, x[t])
+        if skip is not None:
+            new = tuple(np.where(skip[t][:, None], a, b) for a, b in zip(state, new, strict=True))
+        state, outputs[t] = new, new[0]
+    return outputs
+
+
+class Collector(Observer):
+    def __init__(self):
+        self.outcomes = {}
+
+    def finished(self, member, outcome):
+        self.outcomes[member.name] = outcome
+
+
+def start(*arguments, **environment):
+    """`rnn-jax` in a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "rnn_jax", *map(str, arguments)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == status, output
+    assert "Traceback" not in output
+    return output
+
+
+def snapshot(folder):
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}

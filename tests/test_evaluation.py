@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+from scipy import signal
+from sklearn import ensemble, linear_model, metrics
+
+from rnn_jax.data.windows import gather, gather_targets
+from rnn_jax.evaluation import intervals
+from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.evaluation.significance import diebold_mariano, holm
+from rnn_jax.models.baselines import Ridge, SeasonalNaive
+from rnn_jax.models.trees import RandomForest
+from tests.helpers import hourly_frame, problem_of
+
+
+def test_metrics_match_scikit_learn():
+    frame = hourly_frame()
+    scorer = Scorer.of(problem_of(frame, scale="minmax"), "test")
+    forecast = np.random.default_rng(0).normal(50, 5, scorer.actual.shape)
+    train = frame["load"][:225]
+    for scores, steps in [
+        (scorer.overall(forecast), slice(None)),
+        ({name: values[1] for name, values in scorer.per_step(forecast).items()}, 1),
+    ]:
+        a, f = (x[:, steps][scorer.seen[:, steps]] for x in (scorer.actual, forecast))
+        mse, mae = metrics.mean_squared_error(a, f), metrics.mean_absolute_error(a, f)
+        assert scores == pytest.approx(
+            {
+                "mse": mse / train.var(ddof=0),
+                "mae": mae / train.std(ddof=0),
+                "rmse": mse**0.5 / train.std(ddof=0),
+                "r2": metrics.r2_score(a, f),
+                "mase": mae / train.diff(24).abs().mean(),
+                "smape": np.mean(200 * abs(a - f) / (abs(a) + abs(f))),
+                "mse_data": mse,
+                "mae_data": mae,
+                "rmse_data": mse**0.5,
+            }
+        )
+    pinball = metrics.mean_pinball_loss(
+        scorer.actual[scorer.seen], forecast[scorer.seen], alpha=0.2
+    )
+    assert scorer.quantile_scores({0.2: forecast})["pinball"] == pytest.approx(
+        pinball / train.std(ddof=0)
+    )
+
+
+def test_a_forecast_that_is_not_finite_is_not_skipped():
+    scorer = Scorer.of(problem_of(hourly_frame()), "test")
+    forecast = np.ones(scorer.actual.shape)
+    forecast[0, 0] = np.nan
+    assert np.isnan([scorer.mse(forecast), *scorer.overall(forecast).values()]).all()
+
+
+def test_naive_baselines_repeat_earlier_values():
+    problem, origins = problem_of(hourly_frame(), horizon=30, fill="fourier"), np.array([100, 335])
+    values = problem.steps.held[:, 0]
+    seasonal, naive = (
+        SeasonalNaive(p).predict({}, problem.steps, problem.shape, origins) for p in (24, 1)
+    )
+    np.testing.assert_array_equal(seasonal[0, :, 0], np.r_[values[77:101], values[77:83]])
+    np.testing.assert_array_equal(naive[:, -1, 0], values[[100, 329]])
+
+
+def training_table(problem):
+    origins = problem.origins.train
+    y, seen = gather_targets(problem.steps, problem.shape, origins)
+    return gather(problem.steps, problem.shape, origins).values[..., 0], y[..., 0], seen[..., 0]
+
+
+def test_ridge_matches_scikit_learn_on_observed_targets():
+    problem = problem_of(hourly_frame())
+    truth = problem.steps.held[problem.target_steps("valid")]
+    weights = Ridge().fit(problem, lambda forecast: ((forecast - truth) ** 2).mean())
+    x, y, seen = training_table(problem)
+    for step in range(2):
+        rows = seen[:, step]
+        peer = linear_model.Ridge(weights["penalty"] * rows.sum()).fit(x[rows], y[rows, step])
+        np.testing.assert_allclose(
+            weights["coefficients"][:, step], [*peer.coef_, peer.intercept_], atol=1e-4
+        )
+
+
+def test_a_stored_forest_predicts_like_scikit_learn():
+    problem = problem_of(hourly_frame(gaps=()))
+    forest = RandomForest(trees=5, seed=3)
+    weights = forest.fit(problem, lambda forecast: 0)  # ties go to the first candidate
+    x, y, _ = training_table(problem)
+    peer = ensemble.RandomForestRegressor(5, min_samples_leaf=3, max_features=0.1, random_state=3)
+    got = forest.predict(weights, problem.steps, problem.shape, problem.origins.train)
+    np.testing.assert_allclose(got[..., 0], peer.fit(x, y).predict(x), atol=1e-6)
+
+
+def test_diebold_mariano_matches_a_newey_west_regression():
+    import statsmodels.api as sm
+
+    differences = signal.lfilter([1], [1, -0.6], np.random.default_rng(0).normal(0.1, 1, 3000))
+    fit = sm.OLS(differences, np.ones(3000)).fit(cov_type="HAC", cov_kwds={"maxlags": 5})
+    test = diebold_mariano(differences, horizon=6, lags=5)
+    assert test.statistic == pytest.approx(fit.tvalues[0])
+    assert diebold_mariano(differences - 0.15, 6, lags=5).p_value == pytest.approx(
+        sm.OLS(differences - 0.15, np.ones(3000))
+        .fit(cov_type="HAC", cov_kwds={"maxlags": 5})
+        .pvalues[0],
+        rel=0.1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("windows", "horizon", "memory"), [(100, 1, 0), (300, 6, 0), (2000, 24, 0), (2000, 6, 0.8)]
+)
+def test_false_positive_rate_is_near_five_percent_and_real_differences_show(
+    windows, horizon, memory
+):
+    rng, rejected = np.random.default_rng(1), []
+    for _ in range(1000):
+        errors = signal.lfilter(np.ones(horizon), [1, -memory], rng.normal(size=(2, windows + 50)))[
+            :, 50:
+        ]
+        rejected.append(
+            [
+                diebold_mariano(k * errors[0] ** 2 - errors[1] ** 2, horizon).p_value < 0.05
+                for k in (1, 2.5)
+            ]
+        )
+    false_positives, power = np.mean(rejected, axis=0)
+    assert 0.03 < false_positives < 0.075 and power > 0.7
+
+
+def test_identical_or_too_few_losses_are_not_significant():
+    assert diebold_mariano(np.zeros(50), 2).p_value == 1
+    assert np.isnan(diebold_mariano(np.ones(5), 2).p_value)
+
+
+def test_holm_matches_statsmodels():
+    from statsmodels.stats.multitest import multipletests
+
+    p = np.array([0.04, 0.001, 0.6, 0.012, 0.013])
+    np.testing.assert_allclose(
+        holm(np.r_[p, np.nan]), [*multipletests(p, method="holm")[1], np.nan]
+    )
+
+
+def test_quantiles_keep_their_coverage_when_the_noise_grows():
+    frame, levels = hourly_frame(8000, gaps=[(7000, 50)]), (0.1, 0.5, 0.9)
+    frame.loc[6200:, "load"] += np.random.default_rng(1).normal(0, 15, 1800)
+    problem = problem_of(frame)
+    steps, shape, (_, valid, test) = problem.steps, problem.shape, problem.origins
+    calibration = intervals.calibrate(np.zeros((len(valid), 4, 2, 1)), levels, steps, shape, valid)
+    quantiles = intervals.adapt(
+        np.zeros((len(test), 4, 2, 1)), levels, calibration, steps, shape, test
+    )
+    actual, seen = gather_targets(steps, shape, test)
+    np.testing.assert_allclose(
+        [(actual <= quantiles[:, at])[seen].mean() for at in range(3)], levels, atol=0.02
+    )
+    assert (np.diff(quantiles, axis=1) >= 0).all()

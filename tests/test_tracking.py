@@ -1,0 +1,77 @@
+"""The local store is the record; W&B mirrors it. Real offline runs are read back."""
+
+import http.server
+import json
+import subprocess
+import sys
+import threading
+
+import pandas as pd
+import pytest
+
+import rnn_jax
+from tests.helpers import snapshot
+
+
+def leet(*arguments):
+    command = [sys.executable, "-m", "wandb", "leet", *map(str, arguments)]
+    return json.loads(subprocess.check_output(command))
+
+
+def test_each_trial_is_an_offline_run_when_logged_out(train, series_file, tmp_path):
+    tracking = [
+        "wandb.mode=auto",
+        "wandb.project=study",
+        "wandb.tags=a,b",
+        "wandb.log_weights=true",
+    ]
+    output = train("-m", "model=gru,tau", "train.lr=0.3", "train.epochs=4", *tracking)
+    assert "Weights & Biases (offline)" in output
+    runs = {path.name.rpartition("-")[2]: path for path in tmp_path.glob("run/wandb/offline-run-*")}
+    assert runs.keys() == {"t000", "t001", "results"}
+    for row in pd.read_csv(tmp_path / "run/results.csv").itertuples():
+        run = leet("summary", runs[row.trial])
+        assert (run["project"], run["state"]) == ("study", "finished")
+        assert run["config"] == rnn_jax.load(tmp_path / "run").config(row.trial)
+        curve = [
+            r["valid_mse"] for r in leet("history", runs[row.trial], "--keys", "valid_mse")["rows"]
+        ]
+        assert len(curve) == 4 and run["summary"]["valid_mse"] == pytest.approx(min(curve))
+        assert run["summary"]["test_mse"] == pytest.approx(row.test_mse)
+    assert run["summary"]["tau"]["nrows"] == run["summary"]["attention_by_lag"]["nrows"] == 13
+    assert leet("summary", runs["results"])["summary"]["results"]["nrows"] == 2
+
+    logs = [next(path.glob("*.wandb")).read_bytes() for path in runs.values()]
+    group = "run-" + json.loads((tmp_path / "run/run.json").read_text())["id"]
+    assert all(group.encode() in log for log in logs)
+    assert sum(b"weights.safetensors" in log for log in logs) == 2
+    a_row = series_file.read_bytes().splitlines()[100]
+    assert not any(a_row in content for content in snapshot(tmp_path / "run/wandb").values())
+
+
+def test_a_server_that_never_answers_does_not_stop_a_run(train, tmp_path, monkeypatch):
+    release = threading.Event()
+
+    class Silent(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            release.wait(60)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Silent) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        try:
+            output = train("wandb.mode=auto", "wandb.timeout=8")
+        finally:
+            release.set()
+            server.shutdown()
+    assert "logged offline" in output
+    assert pd.read_csv(tmp_path / "run/results.csv")["status"].tolist() == ["done"]
+    assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 1
+
+
+def test_trials_that_were_never_mirrored_are_mirrored_once(train, tmp_path):
+    train("model=naive")
+    for _ in range(2):
+        train("model=naive", "wandb.mode=offline")
+        assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 1
