@@ -251,7 +251,7 @@ class TrainConfig(Settings):
     weight_decay: float = 0.0
     schedule: Literal["constant", "cosine", "linear"] = "cosine"
     warmup: float = 0.05
-    reweight_lr: float = 10.0
+    reweight_lr: float = 3.0
     average: float = 0.0
     precision: Literal["float32", "tensorfloat32", "bfloat16"] = "float32"
 

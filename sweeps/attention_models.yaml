@@ -13,6 +13,7 @@ hydra:
         data.limit: 9400
         model.hidden: 16
         train.epochs: 6
+        train.reweight_lr: 10  # a short run needs τ and μ to move quickly
         train.lr: 3e-3,1e-2
         seed: 0,1,2
       full:

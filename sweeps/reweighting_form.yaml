@@ -6,7 +6,7 @@ hydra:
       data: air_quality
       model: tau_mu
       model.combine: multiply,add
-      train.reweight_lr: 1,10,30
+      train.reweight_lr: 1,3,10
       data.remove.kind: gaps
       data.remove.rate: 0.15
     sizes:

@@ -21,3 +21,4 @@ train:
   patience: 10
   weight_decay: 0.1
   average: 0.99
+  reweight_lr: 10
