@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import unicodedata
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -68,7 +69,10 @@ class Model(Run):
             or "unique_id" not in frame
         ):
             return rows
-        ids = {str(value).strip(): value for value in frame["unique_id"].unique()}
+        ids = {
+            unicodedata.normalize("NFKC", str(value).strip()): value
+            for value in frame["unique_id"].unique()
+        }
         rows = rows.assign(series=rows["series"].map(ids))
         return rows.rename(columns={"series": "unique_id", "time": "ds"})
 

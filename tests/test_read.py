@@ -181,6 +181,7 @@ DAYS = pd.date_range("2020-01-01", periods=30).strftime("%Y-%m-%d").tolist()
         (rows(DAYS) + "\n2020-01-31,-9999\n2020-02-01,-9999", {}, "data.missing_value=-9999"),
         (rows(["01/02/2020 10:00", "01/02/2020 11:00"]), {}, "data.date_order"),
         ("time;y\n2020-01-01;1.234\n2020-01-02;2.345\n", {}, "data.decimal"),
+        ("id,t,y\nab,1,1\nAb,2,2\nab,3,3\n", {"id": "id"}, "look like one"),
         (rows(DAYS), {"timezone": "Mars/Base"}, "data.timezone"),
         (rows(DAYS), {"step": "1ms"}, "mostly empty"),
     ],
@@ -188,6 +189,10 @@ DAYS = pd.date_range("2020-01-01", periods=30).strftime("%Y-%m-%d").tolist()
 def test_a_doubtful_file_gets_a_message(read, text, keys, message):
     with pytest.raises(InputError, match=message):
         read(text, **keys)
+
+
+def test_spreadsheet_day_numbers_are_dates(read):
+    assert read(rows(range(43831, 43861), "Date,y")).times.strftime("%Y-%m-%d").tolist() == DAYS
 
 
 def test_real_zeros_and_outliers_pass(read):

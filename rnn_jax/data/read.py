@@ -50,6 +50,7 @@ def _to_series(table: Table, config: ReadConfig, expected: Step | None) -> tuple
     columns = targets + past + future
     series, ids = _read_ids(table, config)
     stamps = _read_stamps(table, config, series)
+    _refuse_misspelt_ids(table, ids, series, stamps)
     values = np.column_stack([read_numbers(table, name, config) for name in columns])
     if config.step:
         grid = bin_grid(stamps.times, Step.parse(config.step))
@@ -93,8 +94,23 @@ def _read_ids(table: Table, config: ReadConfig) -> tuple[np.ndarray, tuple[str, 
     column = table.cells[config.id]
     if column.isna().any():
         raise table.fault(column, column.isna(), "names no series. Fill it in, or delete the row.")
-    codes, ids = pd.factorize(column.astype("str"), sort=True)
-    return codes, tuple(ids)
+    codes, spellings = pd.factorize(column.astype("str"))
+    merged, ids = pd.factorize(spellings.str.normalize("NFKC"), sort=True)
+    return merged[codes], tuple(ids)
+
+
+def _refuse_misspelt_ids(
+    table: Table, ids: tuple[str, ...], series: np.ndarray, stamps: Stamps
+) -> None:
+    """Ids that differ only in case or a final stop, and never share a time, are probably one."""
+    first_of: dict[str, int] = {}
+    for at, name in enumerate(ids):
+        other = first_of.setdefault(name.casefold().rstrip("."), at)
+        require(
+            other == at or stamps.times[series == at].isin(stamps.times[series == other]).any(),
+            f"{table.name} has the series '{ids[other]}' and '{name}', which look like one. "
+            "Spell them alike, or make them differ more.",
+        )
 
 
 def _read_stamps(table: Table, config: ReadConfig, series: np.ndarray) -> Stamps:
