@@ -155,3 +155,9 @@ def test_cohorts_are_sized_to_fit_memory():
     limit = (placement.devices[0].memory_stats() or {}).get("bytes_limit", 4 * 1024**3)
     assert placement.cohort_size(10, lambda: 1000) == 10
     assert placement.cohort_size(10, lambda: limit * len(placement.devices) // 6) == 4
+
+
+@pytest.mark.parametrize("precision", ["tensorfloat32", "bfloat16"])
+def test_a_lower_precision_trains_to_nearly_the_same_forecasts(precision):
+    outcomes = run([member("full"), member("lower", precision=precision)])
+    np.testing.assert_allclose(outcomes["lower"].test, outcomes["full"].test, atol=0.05)

@@ -8,8 +8,10 @@ import threading
 
 import pandas as pd
 import pytest
+import yaml
 
 import rnn_jax
+from rnn_jax.resources import bundled
 from tests.helpers import snapshot
 
 
@@ -75,3 +77,26 @@ def test_trials_that_were_never_mirrored_are_mirrored_once(train, tmp_path):
     for _ in range(2):
         train("model=naive", "wandb.mode=offline")
         assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 1
+
+
+def test_a_trial_runs_as_wandb_agent_launches_it(cli, series_file, tmp_path, monkeypatch):
+    from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+
+    sweep = yaml.safe_load((bundled("sweeps") / "wandb/lstm.yaml").read_text())
+    drawn = {
+        key: {"value": space.get("values", [space.get("value", space.get("min"))])[-1]}
+        for key, space in sweep["parameters"].items()
+    }
+    drawn |= {"data.path": {"value": str(series_file)}, "train.epochs": {"value": 2}}
+    (tmp_path / "drawn.yaml").write_text(yaml.safe_dump(drawn))
+    agent = {"SWEEP_ID": "s", "RUN_ID": "chosen", "SWEEP_PARAM_PATH": tmp_path / "drawn.yaml"}
+    for name, value in agent.items():
+        monkeypatch.setenv(f"WANDB_{name}", str(value))
+    monkeypatch.chdir(tmp_path)
+    assert sweep["command"] == ["rnn-jax", "train", "${args_no_hyphens}"]
+    status, output = cli("train", *create_sweep_command_args({"args": drawn})["args_no_hyphens"])
+    assert status == 0, output
+    run = leet("summary", *tmp_path.glob("runs/*/wandb/offline-run-*"))
+    assert run["run_id"] == "chosen" and run["summary"][sweep["metric"]["name"]] > 0
+    assert (run["config"]["model"], run["config"]["model.family"]) == ("lstm", "stacked")
+    assert run["config"]["train.clip"] is None

@@ -32,7 +32,7 @@ def lag_plot(arms: dict[str, list[Arrays]]) -> Plot:
     for name, seeds in arms.items():
         mean = np.mean([arrays["attention_by_lag"][0] for arrays in seeds], axis=0)
         below.plot(_lags(mean), mean, label=name)
-    below.set(title="Mean attention on the test part", xlabel="lag, in steps")
+    below.set(title="Mean attention on the test part", xlabel="lag, in steps", ylim=(0, None))
     legend(figure, below)
     caption = "Attention that has found a period peaks where the autocorrelation does."
     return Plot("Attention by lag", caption, figure)

@@ -28,9 +28,10 @@ class Task:
     reference: Setting
     tuned: tuple[str, ...]
 
-    def name(self, setting: Setting) -> str:
+    def name(self, setting: Setting, without: tuple[str, ...] = ()) -> str:
         """An arm's name, which leaves out the tuned keys."""
-        labels = {k: v for k, v in setting.labels.items() if k in self.keys and k not in self.tuned}
+        shown = set(self.keys) - {*self.tuned, *without}
+        labels = {key: value for key, value in setting.labels.items() if key in shown}
         model = str(labels.pop("model", ""))
         return f"{model} {describe(labels)}".strip() or setting.best.name
 
@@ -113,10 +114,10 @@ def comparison_table(run: Run, task: Task) -> pd.DataFrame:
                 "test_mse": errors.mean(),
                 "interval": half_interval(errors),
                 "seed_sd": errors.std(ddof=1) if len(errors) > 1 else np.nan,
-                **{name: arm.mean(name) for name in _METRICS},
                 "ratio": errors.mean() / (task.reference.mean("test_mse") or np.nan),
                 "p_holm": p_value,
                 "verdict": _verdict(test.difference, p_value) if test else "reference",
+                **{name: arm.mean(name) for name in _METRICS},
             }
         )
     return pd.DataFrame(rows)

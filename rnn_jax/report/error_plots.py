@@ -100,7 +100,9 @@ def missing_rate_plots(tasks: list[Task]) -> Iterator[Plot]:
         for arm in task.arms:
             if rate in arm.labels:
                 kind = arm.labels.get("data.remove.kind", "")
-                row = (kind, task.name(arm) if task.keys else "test MSE", arm.labels[rate])
+                varies = set(task.keys) - {*task.tuned, "data.remove.kind"}
+                name = task.name(arm, ("data.remove.kind",)) if varies else "test MSE"
+                row = (kind, name, arm.labels[rate])
                 rest = {k: v for k, v in task.shared.items() if not k.startswith("data.remove")}
                 datasets[describe(rest)].append((*row, arm.mean("test_mse")))
     for title, rows in datasets.items():

@@ -55,7 +55,8 @@ def panels(
 
 def legend(figure: Figure, axes: Any) -> None:
     handles, labels = axes.get_legend_handles_labels()
-    columns = max(1, min(len(labels), 110 // (max(map(len, labels), default=0) + 8)))
+    columns = max(1, min(len(labels), 125 // (max(map(len, labels), default=0) + 8)))
+    figure.set_figheight(figure.get_figheight() + 0.2 * (len(labels) // columns))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 

@@ -5,8 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR2")  # submitit announces pre-emption with SIGUSR2
-
 
 class Interrupted(KeyboardInterrupt):
     """Training stopped on a signal, after saving."""
@@ -27,7 +25,7 @@ def stop_on_signals(interrupted: threading.Event) -> Iterator[None]:
         signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
 
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in _SIGNALS if is_main and hasattr(signal, name)]
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield
