@@ -59,9 +59,10 @@ class Scorer(nn.Module):
                 shift += factor - 1
         if present is not None:
             shift = jnp.where(present[:, None], shift, -jnp.inf)
+        rows = states.reshape(-1, states.shape[-1])  # a plain matrix spares XLA two transposes
         return Memory(
             states,
-            dense(self.width, "key", use_bias=False)(states),
+            dense(self.width, "key", use_bias=False)(rows).reshape(*states.shape[:2], -1),
             scale.swapaxes(0, 1),
             shift.swapaxes(0, 1),
             self.param("query", uniform_init, (self.width, self.width)),

@@ -14,13 +14,14 @@ from rnn_jax.models.layers import CellClass, Recurrent, dense
 from rnn_jax.models.reweighting import Context, lags
 
 _DATE_FEATURES = 8
+_LEAST_VARIANCE = 0.01
 _zeros = nn.initializers.zeros
 
 
 class Variant(NamedTuple):
     """How one network of the ensemble differs from the others. Switches are 0 or 1."""
 
-    subtracts_mean: Float[Array, ""]
+    normalises: Float[Array, ""]  # by the window's mean and spread
     subtracts_profile: Float[Array, ""]
     learns_dates: Float[Array, ""]
     dropout_offset: UInt32[Array, ""]
@@ -30,7 +31,7 @@ class SegmentNetwork(nn.Module):
     """Embeds each segment, runs a cell over them, attends once, and forecasts all steps at once.
 
     Each target of each window is a row: it is forecast from its own history and the covariates,
-    with shared weights. The network reads its input less a baseline, which it adds back.
+    with shared weights. It reads its input less a baseline and over a spread, and undoes both.
     """
 
     shape: Shape
@@ -54,6 +55,9 @@ class SegmentNetwork(nn.Module):
         values = self._own(batch.values) - baseline[:, :history]
         if batch.profile is not None:  # deep in a gap, the profile is a better guess than a fill
             values *= 1 - variant.subtracts_profile * (self._own(batch.since) > 2)
+        spread = jnp.sqrt(jnp.mean(values**2, axis=1, keepdims=True) + _LEAST_VARIANCE)
+        spread = jnp.where(variant.normalises, spread, 1)
+        values /= spread
 
         x = self._embed(batch, values, variant)
         for layer, width in enumerate(self.widths):
@@ -62,7 +66,7 @@ class SegmentNetwork(nn.Module):
         features, attention = self._summarise(batch, x) if self.attend else (x[-1], None)
         features = drop(features, dropout, len(self.widths))
 
-        point = baseline[:, history:]
+        point = jnp.zeros((len(values), horizon))
         if self.linear:  # older values are scaled down, so that they need more evidence
             recency = np.float32(np.arange(history, 0, -1) ** -0.5)
             point += nn.Dense(horizon, False, kernel_init=_zeros, name="linear")(values * recency)
@@ -70,7 +74,8 @@ class SegmentNetwork(nn.Module):
             effects = nn.Dense(count, kernel_init=_zeros, name="effects")(features)
             point += (self._shared(batch.known[:, history:]) * effects[:, None]).sum(-1)
         output = nn.Dense(self.heads * horizon, kernel_init=_zeros, name="head")(features)
-        output += jnp.pad(point, [(0, 0), (0, (self.heads - 1) * horizon)])
+        point = point * spread + baseline[:, history:]
+        output = output * spread + jnp.pad(point, [(0, 0), (0, (self.heads - 1) * horizon)])
         output = output.reshape(size, targets, self.heads, horizon).transpose(0, 3, 2, 1)
         return output.reshape(size, horizon, -1), attention
 
@@ -101,7 +106,7 @@ class SegmentNetwork(nn.Module):
             baseline = variant.subtracts_profile * self._own(batch.profile)
         weights = self._own(batch.observed) + 1e-3  # a wholly missing history uses its fill
         mean = ((values - baseline[:, :history]) * weights).sum(1) / weights.sum(1)
-        return baseline + variant.subtracts_mean * mean[:, None]
+        return baseline + variant.normalises * mean[:, None]
 
     def _embed(
         self, batch: Batch, values: Float[Array, "rows history"], variant: Variant
@@ -139,7 +144,7 @@ class SegmentNetwork(nn.Module):
 class PeriodicForecaster(nn.Module):
     """Trains several `SegmentNetwork`s side by side. Validation later decides their shares.
 
-    Of every four, two subtract the window's mean (with `level` "mixed"), two subtract the
+    Of every four, two normalise each window (with `level` "mixed"), two subtract the
     seasonal profile, and two learn a vector for each date of the year, which finds holidays.
     """
 
