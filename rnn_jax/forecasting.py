@@ -34,11 +34,6 @@ _CHUNK = 256
 
 def stored_trial(run: Run, name: str, file: Mapping[str, Any] = {}) -> Trial:
     """A stored trial's settings. It imports no extension that the user has not loaded."""
-    record = run.records[name]
-    require(
-        record.status in ("done", "stopped"),
-        f"Trial {name} has no weights ({record.status or 'unfinished'}). Name another trial.",
-    )
     config = run.config(name)
     trial = parse_trial({**config, "data": {**config["data"], **file}})
     for module in extension_modules(trial.model) if isinstance(trial.model, NetworkConfig) else ():
@@ -55,7 +50,7 @@ def forecast(
 ) -> tuple[pd.DataFrame, Dataset]:
     """The next `horizon` steps of each series in the data's units, and the series as read."""
     trial = stored_trial(run, name, file)
-    stored = read_json(run.folder.trial(name) / "scaler.json")
+    stored = read_json(run.scored(name) / "scaler.json")
     config, step = trial.data, Step(**stored["step"])
     horizon = config.horizon or 1
     if frame is not None or "path" in file:

@@ -44,18 +44,27 @@ class Run:
         return pd.DataFrame(self.folder.curve(self.name(trial)))
 
     def predictions(self, trial: str | None = None) -> pd.DataFrame:
-        path = self.folder.trial(self.name(trial)) / "predictions.parquet"
+        path = self.scored(trial) / "predictions.parquet"
         try:
             return pd.read_parquet(path)
         except (pa.ArrowException, FileNotFoundError) as error:
             raise damaged(path) from error
 
     def weights(self, trial: str | None = None) -> Arrays:
-        return read_arrays(self.folder.trial(self.name(trial)) / "weights.safetensors")
+        return read_arrays(self.scored(trial) / "weights.safetensors")
 
     def arrays(self, trial: str | None = None) -> Arrays:
         """Attention, τ, μ and each test window's loss. docs/runs.md lists the axes."""
-        return read_arrays(self.folder.trial(self.name(trial)) / "analysis.safetensors")
+        return read_arrays(self.scored(trial) / "analysis.safetensors")
+
+    def scored(self, trial: str | None) -> Path:
+        """The folder of a trial that has weights and forecasts."""
+        record = self.records[self.name(trial)]
+        require(
+            record.status in ("done", "stopped"),
+            f"Trial {record.name} has no results ({record.status or 'unfinished'}). Name another.",
+        )
+        return self.folder.trial(record.name)
 
     def name(self, trial: str | None) -> str:
         if trial is None:
