@@ -1,5 +1,6 @@
 """Scores forecasts over observed targets. Every model goes through here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -91,6 +92,12 @@ class Scorer:
         varies = spread > 1e-24 * by_series(self.actual**2)
         r2 = _mean(1 - by_series(error**2) / np.where(varies, spread, 1), varies, (0, 2))
         return r2 if per_step else r2[0]
+
+
+def validation_error(problem: Problem) -> Callable[[Forecasts], float]:
+    """The function from a model's scaled validation forecasts to their MSE."""
+    scorer = Scorer.of(problem, "valid")
+    return lambda scaled: scorer.mse(problem.preprocessing.unscale(scaled, scorer.series))
 
 
 def _mean(x: np.ndarray, where: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:

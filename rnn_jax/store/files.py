@@ -14,7 +14,7 @@ import yaml
 
 from rnn_jax.errors import InputError
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -55,7 +55,7 @@ def config_text(config: Mapping[str, Any]) -> str:
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _LOADER)
+        content = yaml.load(path.read_bytes(), YAML_LOADER)
     except (yaml.YAMLError, FileNotFoundError) as error:
         raise damaged(path) from error
     if not isinstance(content, dict):

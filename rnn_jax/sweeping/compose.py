@@ -27,7 +27,7 @@ from rnn_jax.config import DataConfig, RunConfig, TrainConfig, Trial
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.resources import bundled
 from rnn_jax.settings import keys_of, model_class, parse, parse_trial
-from rnn_jax.store.files import flatten
+from rnn_jax.store.files import YAML_LOADER, flatten
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def register_configs(user_folder: Path | None = None) -> None:
     folders = [bundled("sweeps"), *([user_folder / "sweeps"] if user_folder else [])]
     for path in (path for folder in folders for path in folder.glob("*.yaml")):
         try:
-            content = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            content = yaml.load(path.read_bytes(), YAML_LOADER)
         except yaml.YAMLError as error:
             raise InputError(f"{path} is not valid YAML. Correct it: {error}") from error
         store.store(path.stem, content or {}, group="sweep", package="_global_")

@@ -16,7 +16,7 @@ from rnn_jax.data.problem import Part, Problem
 from rnn_jax.data.split import TRAIN
 from rnn_jax.errors import InputError
 from rnn_jax.evaluation import intervals
-from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.evaluation.metrics import Scorer, validation_error
 from rnn_jax.evaluation.predictions import prediction_rows
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.baselines import SeasonalNaive
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
 EXPLODED = 100  # times the validation error of a constant forecast
+_NAIVE_METRICS = ("valid_mse", "test_mse", "test_mae", "test_r2", "test_mase")
 _PARTS: tuple[Part, Part] = ("valid", "test")
 
 
@@ -49,10 +50,15 @@ class _Shared:
             SeasonalNaive(1).predict({}, problem.steps, problem.shape, origins)
             for origins in problem.origins[1:]
         ]
-        self.naive = {f"naive_{k}": v for k, v in self.metrics(self.unscale(naive)).items()}
+        self.naive = {
+            f"naive_{name}": value
+            for name, value in self.metrics(self.unscale(naive)).items()
+            if name in _NAIVE_METRICS
+        }
+        self.origin_ranks = _origin_ranks(problem)
         mean = problem.preprocessing.scaler.mean[problem.series_of("valid"), None]
-        constant = self.unscale([mean[..., : problem.shape.targets], naive[1]])["valid"]
-        self.exploded = EXPLODED * max(1, self.scorers["valid"].mse(constant))
+        constant_error = validation_error(problem)(mean[..., : problem.shape.targets])
+        self.exploded = EXPLODED * max(1, constant_error)
 
     def unscale(self, forecasts: list[np.ndarray]) -> dict[Part, np.ndarray]:
         return {
@@ -144,12 +150,7 @@ class Recorder(Observer):
             forecasts["test"],
             shared.scorers["test"],
         )
-        naive = {
-            k: v
-            for k, v in shared.naive.items()
-            if k.endswith(("_mse", "test_mae", "test_r2", "test_mase"))
-        }
-        metrics = shared.metrics(forecasts) | naive
+        metrics = shared.metrics(forecasts) | shared.naive
         weights = outcome.weights
         quantiles: dict[float, np.ndarray] = {}
         if levels:
@@ -176,7 +177,7 @@ class Recorder(Observer):
         write_arrays(path / "weights.safetensors", weights)
         analysis = {
             "window_losses": scorer.window_losses(test).astype(np.float32),
-            "window_origins": _origin_ranks(shared.problem),
+            "window_origins": shared.origin_ranks,
             "autocorrelation": shared.autocorrelation,
             **outcome.attention,
             **{

@@ -10,7 +10,7 @@ import numpy as np
 
 from rnn_jax.evaluation.attention import AttentionSummary
 from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
-from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.evaluation.metrics import validation_error
 from rnn_jax.training.member import Epoch, Member
 from rnn_jax.training.outcome import Observer, Outcome
 from rnn_jax.training.program import Program
@@ -28,8 +28,7 @@ class Cohort:
         self.program, self.members, self.observer = program, members, observer
         self.problem = members[0].problem
         self.batches = -(-len(self.problem.origins.train) // program.blueprint.batch)
-        self.scorer = Scorer.of(self.problem, "valid")
-        self.series = self.problem.series_of("valid")
+        self._error = validation_error(self.problem)
         # Idle places repeat the first member, and their results are ignored.
         self.seated = [*members, *[members[0]] * (places - len(members))]
         self.executables = program.executables(places)
@@ -106,9 +105,6 @@ class Cohort:
                 member.record(Epoch(float(losses[at]) / self.batches, error), params[at])
                 self.observer.epoch_ended(member)
         return state._replace(loss=self._stack(list(np.zeros_like(losses))))
-
-    def _error(self, scaled: np.ndarray) -> float:
-        return self.scorer.mse(self.problem.preprocessing.unscale(scaled, self.series))
 
     def _shares(self, valid: np.ndarray) -> np.ndarray:
         size = valid.shape[1]

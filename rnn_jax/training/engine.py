@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from rnn_jax.config import EngineConfig, NetworkConfig
-from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.evaluation.metrics import validation_error
 from rnn_jax.models.registry import build_baseline
 from rnn_jax.training.cohort import Cohort
 from rnn_jax.training.member import Member
@@ -137,11 +137,8 @@ class Engine:
             return
         started, problem = time.perf_counter(), members[0].problem
         model = build_baseline(members[0].trial)
-        scorer, series = Scorer.of(problem, "valid"), problem.series_of("valid")
         try:
-            weights = model.fit(
-                problem, lambda f: scorer.mse(problem.preprocessing.unscale(f, series))
-            )
+            weights = model.fit(problem, validation_error(problem))
             valid, test = (
                 model.predict(weights, problem.steps, problem.shape, origins)[:, None]
                 for origins in problem.origins[1:]
