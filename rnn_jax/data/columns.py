@@ -85,11 +85,10 @@ def _find_time(table: Table, free: list[str]) -> tuple[str, ...]:
             )
         return ()
     date = table.cells[dates[0]]
-    if not date.duplicated().any() or date.head(50).astype("str").str.contains(":[1-5]").any():
-        return (dates[0],)
     clocks = [name for name in free if name != dates[0] and looks_like_clock(table.cells[name])]
-    has_hours = date.head(50).astype("str").str.contains(r"[ T](?:0?[1-9]|1\d|2\d):").any()
-    return (dates[0], *([] if has_hours else clocks[:1] or leading("hour", "minute")))
+    clocks = clocks[:1] or leading("hour", "minute")
+    has_clock = date.head(50).astype("str").str.contains(r":[1-5]|[ T](?:0?[1-9]|1\d|2\d):").any()
+    return (dates[0], *(clocks if clocks and not has_clock and date.duplicated().any() else []))
 
 
 def _find_id(table: Table, free: list[str], time: tuple[str, ...]) -> str | None:

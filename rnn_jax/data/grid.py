@@ -100,8 +100,8 @@ def find_grid(times: pd.Index, series: np.ndarray, expected: Step | None = None)
     if not isinstance(times, pd.DatetimeIndex):
         return _even_grid("count", times.to_numpy(), series, times, 0)
     gaps = _gaps(times.asi8, series)
-    if np.median(gaps) < DAY * (1 - JITTER):
-        return _even_grid("fixed", times.asi8, series, times, JITTER)
+    if np.median(_sample(gaps)) < DAY * (1 - JITTER):
+        return _even_grid("fixed", times.asi8, series, times, JITTER, gaps)
     times = times.tz_localize(None)  # days follow the wall clock
     if np.median(gaps) >= 28 * DAY and np.mean(gaps % (28 * DAY) == 0) < 0.9:
         return _even_grid("months", month_numbers(times), series, times, 0)
@@ -150,18 +150,25 @@ def month_times(months: np.ndarray, like: pd.DatetimeIndex) -> pd.DatetimeIndex:
 def _like(ticks: np.ndarray, like: pd.Index) -> pd.Index:
     if not isinstance(like, pd.DatetimeIndex):
         return pd.Index(ticks)
-    times = pd.DatetimeIndex(ticks.astype("datetime64[us]"))
+    times = pd.DatetimeIndex(ticks.view("datetime64[us]"), copy=False)
     return times if like.tz is None else times.tz_localize("UTC").tz_convert(like.tz)
 
 
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values[:: len(values) // 200_000 + 1]
+
+
 def _commonest(values: np.ndarray) -> np.int64:
-    distinct, counts = np.unique(values[:: len(values) // 200_000 + 1], return_counts=True)
+    distinct, counts = np.unique(_sample(values), return_counts=True)
     return distinct[counts.argmax()]
 
 
 def _gaps(ticks: np.ndarray, series: np.ndarray) -> np.ndarray:
     """The distances between neighbouring times within each series."""
-    gaps, next_series = np.diff(ticks), np.diff(series)
+    gaps = np.diff(ticks)
+    if not series.any() and len(gaps) and gaps.min() > 0:  # one series, in order
+        return gaps
+    next_series = np.diff(series)
     if (next_series < 0).any() or (gaps[next_series == 0] < 0).any():
         order = np.lexsort((ticks, series))
         gaps, next_series = np.diff(ticks[order]), np.diff(series[order])
@@ -197,11 +204,15 @@ def _even_grid(
     series: np.ndarray,
     times: pd.Index,
     jitter: float,
+    gaps: np.ndarray | None = None,
 ) -> Grid:
-    gaps = _gaps(ticks, series)
+    gaps = _gaps(ticks, series) if gaps is None else gaps
     size = int(_commonest(gaps))
-    phase = int(_commonest(ticks % size))
-    if jitter and ((ticks - phase) % size).any():
+    phase = int(_commonest(_sample(ticks) % size))
+    places, rest = np.divmod(ticks - phase, size)
+    if not rest.any():
+        return Grid(Step(kind, size), places, times, phase)
+    if jitter:
         near = gaps[np.abs(gaps - np.median(gaps)) <= 2 * jitter * np.median(gaps)]
         size = size if np.mean(gaps == size) > 0.8 or not len(near) else _rounded(near.mean())
         angle = np.angle(np.exp(2j * np.pi * (ticks % size) / size).mean())

@@ -77,6 +77,7 @@ def _plain(column: pd.Series) -> pd.Series:
     column = column.str.replace("(?i)^true$", "1", regex=True)
     column = column.str.replace("(?i)^false$", "0", regex=True)
     column = column.str.replace("\u2212", "-").str.replace("\u2019", "'")
+    column = column.str.replace(r"^\(([\d.,' ]+)\)$", r"-\1", regex=True)  # as accountants write
     return column.str.replace("[\xa0\u202f\u2009]", " ", regex=True)
 
 

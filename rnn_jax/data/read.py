@@ -80,7 +80,8 @@ def _to_series(table: Table, config: ReadConfig, expected: Step | None) -> tuple
             result = merged.agg(config.aggregate or "mean")
             regular[result.index, at] = result.to_numpy()
         else:
-            regular[slots[rows], at] = values[rows, at]
+            kept = slice(None) if rows.all() else rows
+            regular[slots[kept], at] = values[kept, at]
 
     time = " + ".join(listed(config.time))
     notes = (f"{table.name}: {len(table.cells):,} rows; time: {time} ({stamps.format})",)

@@ -7,6 +7,7 @@ import re
 import unicodedata
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,7 +26,7 @@ from rnn_jax.errors import InputError, choices, require
 MAX_BYTES = 2 * 1024**3
 MAX_ROWS = 50_000_000
 
-_TOP_LINES = 200
+_TOP_LINES, _TOP_BYTES = 200, 4_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251"]
 _NUMBER_OR_DATE = re.compile(r"[-+(]?[.,]?\d.*|[^\W\d]{3,9}\.?,?[ -]+.*\d{2}.*")
 _UNREADABLE = (
@@ -162,10 +163,13 @@ def _read_workbook(
 def _read_text(name: str, content: bytes, named: tuple[str, ...]) -> Table:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
     require(decoded is not None, f"{name} is not text. Save it as CSV in UTF-8, Parquet or xlsx.")
-    text = str(decoded).removeprefix("\ufeff")
-    top = list(islice(io.StringIO(text[:4_000_000], newline=None), _TOP_LINES))
+    encoding = decoded.encoding
+    del decoded  # it holds the whole text
+    start = content[:_TOP_BYTES].decode(encoding, "ignore").removeprefix("\ufeff")
+    top = list(islice(io.StringIO(start, newline=None), _TOP_LINES))
     require("".join(top).strip(), f"{name} is empty. Give a file with a header and rows.")
-    _check_rows(name, text.count("\n") - 1)
+    if len(content) > 2 * MAX_ROWS:
+        _check_rows(name, content.count(b"\n") - 1)
     # Only the shape of the lines counts: cells in unusual formats would mislead the sniffer.
     shapes = re.sub(r'[^,;\t|"\n]+', "x", "".join(top[:60]))
     dialect = clevercsv.Sniffer().sniff(shapes, delimiters=[",", ";", "\t", "|"])
@@ -183,22 +187,31 @@ def _read_text(name: str, content: bytes, named: tuple[str, ...]) -> Table:
         ragged[row.number] = split(row.text)
         return "skip"
 
-    keys = [str(i) for i in range(width)]
-    cells = (
-        pyarrow.csv.read_csv(
-            pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(skip_rows=first, column_names=keys, use_threads=False),
+    def parse(threads: bool) -> pd.DataFrame:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(
+                use_threads=threads,
+                block_size=_TOP_BYTES,
+                skip_rows=first,
+                column_names=keys,
+                encoding=encoding,
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 ignore_empty_lines=False,
                 newlines_in_values=True,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=None if threads else set_aside,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
         ).to_pandas()
-        if any(map(any, top_rows[first:]))
-        else pd.DataFrame(columns=keys)
-    )
+
+    keys = [str(i) for i in range(width)]
+    require(any(map(any, top_rows[first:])), f"{name} has no rows of data. Give a header and rows.")
+    try:
+        cells = parse(threads=True)
+    except pa.ArrowInvalid:  # rows of another length: only one thread can tell their line numbers
+        cells = parse(threads=False)
     cells.index = pd.RangeIndex(first + 1, first + 1 + len(cells) + len(ragged)).difference(ragged)
     for line, row in ragged.items():
         require(
@@ -241,13 +254,20 @@ def _find_header(rows: list[list[str]], named: tuple[str, ...]) -> tuple[int, li
     return best + 1, rows[best]
 
 
+def _trimmed(column: pd.Series) -> pd.Series:
+    """Without padding and stray quotes, and with empty cells missing."""
+    if column.dtype.kind != "O":
+        return column
+    column = column.astype("str").str.strip(' \t\xa0"')
+    return column.mask(empty) if (empty := column == "").any() else column
+
+
 def _tidy(name: str, cells: pd.DataFrame, separator: str | None) -> Table:
     """Trims cells and names, and drops empty rows and unnamed empty columns."""
     columns, names = [], []
-    for at, (label, column) in enumerate(cells.items()):
-        if column.dtype.kind == "O":
-            column = column.astype("str").str.strip(' \t\xa0"')
-            column = column.mask(column == "")
+    with ThreadPoolExecutor() as pool:
+        trimmed = list(pool.map(_trimmed, [column for _, column in cells.items()]))
+    for at, (label, column) in enumerate(zip(cells.columns, trimmed, strict=True)):
         if str(label).strip() or column.notna().any():
             columns.append(column)
             names.append(str(label).strip() or f"column{at + 1}")
