@@ -1,5 +1,3 @@
-import sys
+from rnn_jax.cli import exit_with_main
 
-from rnn_jax.cli import main
-
-sys.exit(main())
+exit_with_main()

@@ -11,8 +11,9 @@ from typing import Any
 import pandas as pd
 
 from rnn_jax import forecasting
-from rnn_jax.config import DataConfig, RunConfig
+from rnn_jax.config import DataConfig
 from rnn_jax.errors import TrialsFailed, require
+from rnn_jax.run_config import RunConfig
 from rnn_jax.settings import keys_of, parse
 from rnn_jax.store.run import Run
 from rnn_jax.sweeping.backtest import Backtest, backtest
@@ -115,6 +116,7 @@ def sweep(
     temporary = None if run.get("out") else tempfile.mkdtemp(prefix="rnn_jax_")
     try:
         config = parse(RunConfig, {**run, "out": run.get("out") or temporary})
+        require(config.cluster.executor != "hosts", "Start a multi-host job with rnn-jax train.")
         with Session(config, frame=frame) as session:
             session.run([job.trial for job in composed], [job.choices(grid) for job in composed])
     except BaseException:

@@ -3,8 +3,10 @@
 import errno
 import importlib
 import logging
+import os
 import signal
 import sys
+from typing import NoReturn
 
 from rnn_jax.errors import InputError, TrialsFailed, choices
 from rnn_jax.resources import bundled
@@ -70,6 +72,15 @@ def main(arguments: list[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)
     return 0
+
+
+def exit_with_main() -> NoReturn:
+    """The installed command."""
+    status = main()
+    if status > 128:  # all is saved, but a compilation or a tree fit may still be running
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def _explain(error: BaseException) -> tuple[int, str]:

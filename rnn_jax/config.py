@@ -105,6 +105,7 @@ class DataConfig(ReadConfig):
     transform: Literal["none", "log", "difference", "log_difference"] = "none"
     calendar: bool | None = None
     profile: bool | None = None
+    lookback: bool | None = None
     folds: int = 1
     fold: int = 0
     remove: RemoveConfig = field(default_factory=RemoveConfig)
@@ -213,6 +214,7 @@ class PeriodicConfig(AttendingConfig):
     members: int = 4
     level: Literal["mixed", "keep", "subtract"] = "mixed"
     linear: bool = True
+    direct: bool = True
     dates: bool = True
 
     def __post_init__(self) -> None:
@@ -245,7 +247,7 @@ class TrainConfig(Settings):
     epochs: int | None = 50
     steps: int = 5000  # sets the epochs when they are null
     patience: int | None = 15
-    loss: Literal["mse", "mae", "huber"] = "mse"
+    loss: Literal["mse", "mae", "huber", "mixed"] = "mse"
     huber_delta: float = 1.0
     clip: float | None = 1.0
     weight_decay: float = 0.0
@@ -276,70 +278,3 @@ class Trial(Settings):
 
     def __post_init__(self) -> None:
         require(0 <= self.seed < 2**32, f"seed must be from 0 to 4294967295, not {self.seed}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class EngineConfig(Settings):
-    section: ClassVar = "engine"
-
-    mode: Literal["auto", "threads", "vmap", "split"] = "auto"
-    workers: int | None = None
-    population: int | None = None
-
-    def __post_init__(self) -> None:
-        self._at_least(1, "workers", "population")
-
-
-@dataclass(frozen=True, kw_only=True)
-class SearchConfig(Settings):
-    section: ClassVar = "search"
-
-    method: Literal["grid", "random", "tpe"] = "grid"
-    trials: int = 32
-    batch: int = 8
-    seed: int = 0
-    halving: bool = False
-    first_rung: int = 1
-    reduction: int = 2
-    finalists: int = 2
-
-    def __post_init__(self) -> None:
-        self._at_least(0, "seed")
-        self._at_least(1, "trials", "batch", "first_rung", "finalists")
-        self._at_least(2, "reduction")
-
-
-@dataclass(frozen=True, kw_only=True)
-class WandbConfig(Settings):
-    section: ClassVar = "wandb"
-
-    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    project: str | None = None
-    entity: str | None = None
-    group: str | None = None
-    tags: Names = ()
-    log_weights: bool = False
-    timeout: float = 30.0
-
-    def __post_init__(self) -> None:
-        self._at_least(1, "timeout")
-        require(
-            all(0 < len(tag) <= 64 for tag in listed(self.tags)),
-            "Each of wandb.tags must have 1 to 64 characters.",
-        )
-        require(
-            not set(self.project or "") & set("/\\#?%:"),
-            f"wandb.project cannot hold any of / \\ # ? % : but is '{self.project}'.",
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunConfig(Settings):
-    """The settings of a whole run or sweep, which change no trial's numbers."""
-
-    out: str | None = None
-    size: str = "quick"
-    dry_run: bool = False
-    search: SearchConfig = field(default_factory=SearchConfig)
-    engine: EngineConfig = field(default_factory=EngineConfig)
-    wandb: WandbConfig = field(default_factory=WandbConfig)

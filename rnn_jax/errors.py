@@ -22,7 +22,7 @@ def choices(wrong: str, valid: Iterable[str], most: int = 30) -> str:
 
 
 class TrialsFailed(Exception):
-    """A sweep ran to its end, but some trials failed or diverged."""
+    """Some trials failed or diverged, or a job that held them did not finish."""
 
     @classmethod
     def raise_for(cls, statuses: list[str | None]) -> None:

@@ -10,7 +10,8 @@ import sys
 from collections import defaultdict
 from typing import Any, TextIO
 
-from rnn_jax.config import WandbConfig, listed
+from rnn_jax.config import listed
+from rnn_jax.run_config import WandbConfig
 from rnn_jax.store.files import flatten, write_json
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.results import describe, results_table

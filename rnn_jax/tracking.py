@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from rnn_jax.config import WandbConfig
+from rnn_jax.run_config import WandbConfig
 from rnn_jax.store.folder import RunFolder
 
 log = logging.getLogger(__name__)

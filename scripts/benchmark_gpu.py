@@ -59,6 +59,7 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     from rnn_jax.data.problem import make_problem
     from rnn_jax.data.series import Dataset
     from rnn_jax.evaluation.metrics import Scorer
+    from rnn_jax.run_config import EngineConfig
     from rnn_jax.training.engine import Engine
     from rnn_jax.training.member import Member
     from rnn_jax.training.outcome import Observer, Outcome
@@ -95,7 +96,7 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
         )
         own = config.Trial(data=problem.config, model=model, train=train, seed=trial["seed"])
         members.append(Member(str(at), own, problem))
-    engine = Engine(config.EngineConfig(mode="vmap"), Scoring())
+    engine = Engine(EngineConfig(mode="vmap"), Scoring())
     started = time.perf_counter()
     engine.run(members)
     host_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

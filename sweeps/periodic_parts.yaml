@@ -4,7 +4,7 @@ hydra:
   sweeper:
     params:
       model: periodic
-      +without: nothing,attention,tau,mu,ensemble,level,linear,dates,profile,calendar,averaging
+      +without: nothing,attention,tau,mu,ensemble,level,linear,direct,dates,profile,lookback,calendar,averaging
     sizes:
       quick: {data: air_quality}
       full:

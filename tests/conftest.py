@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import submitit  # noqa: F401  Its logging set-up would close a stream that a running test captures
 
 from rnn_jax.cli import main
 from tests.helpers import hourly_frame

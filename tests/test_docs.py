@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rnn_jax import config
+from rnn_jax import config, run_config
 from rnn_jax.settings import MODEL_CLASSES, keys_of
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -27,7 +27,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert (tmp_path / "report.html").exists()
 
 
-@pytest.mark.parametrize("name", ["ablations.md", "runs.md", "sweeps.md"])
+@pytest.mark.parametrize("name", ["ablations.md", "runs.md", "sweeps.md", "clusters.md"])
 def test_the_quick_commands_run(name, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for path, content in re.findall(r"`(my_conf/\S+)`:\n\n```\w+\n(.*?)```", page(name), re.S):
@@ -42,13 +42,12 @@ def test_the_quick_commands_run(name, cli, tmp_path, monkeypatch):
 
 
 def test_every_setting_is_in_the_reference():
-    kinds = [config.DataConfig, config.TrainConfig, config.SearchConfig, config.EngineConfig]
-    kinds += [config.WandbConfig, *MODEL_CLASSES.values()]
+    kinds = [config.DataConfig, config.TrainConfig, run_config.SearchConfig]
+    kinds += [run_config.EngineConfig, run_config.ClusterConfig, run_config.WandbConfig]
+    kinds += [*MODEL_CLASSES.values()]
     keys = {f"{kind.section}.{key}" for kind in kinds for key in keys_of(kind)}
-    assert (
-        set(re.findall(r"`((?:data|model|train|search|engine|wandb)\.\w+)`", page("config.md")))
-        == keys
-    )
+    sections = "|".join({kind.section for kind in kinds})
+    assert set(re.findall(rf"`((?:{sections})\.\w+)`", page("config.md"))) == keys
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

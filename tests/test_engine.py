@@ -1,4 +1,5 @@
 import logging
+import threading
 from dataclasses import replace
 
 import jax
@@ -6,12 +7,15 @@ import numpy as np
 import optax
 import pytest
 
-from rnn_jax.config import AttentionConfig, EngineConfig, StackedConfig, TrainConfig, Trial
+from rnn_jax.config import AttentionConfig, BaselineConfig, StackedConfig, TrainConfig, Trial
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.models.baselines import Ridge
+from rnn_jax.run_config import EngineConfig
 from rnn_jax.training.cohort import Cohort
 from rnn_jax.training.engine import Engine
-from rnn_jax.training.member import Member
+from rnn_jax.training.layout import Layout
+from rnn_jax.training.member import Epoch, Member
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.program import Blueprint, Program
 from tests.helpers import Collector, hourly_frame, problem_of
@@ -161,3 +165,26 @@ def test_cohorts_are_sized_to_fit_memory():
 def test_a_lower_precision_trains_to_nearly_the_same_forecasts(precision):
     outcomes = run([member("full"), member("lower", precision=precision)])
     np.testing.assert_allclose(outcomes["lower"].test, outcomes["full"].test, atol=0.05)
+
+
+def test_each_network_of_an_ensemble_keeps_its_own_best_epoch():
+    layout, own = Layout({"a": np.zeros((2, 2)), "b": np.zeros(2)}), member(patience=2, epochs=9)
+    for epoch, errors in enumerate([[3, 3], [1, 4], [2, 2], [2, 3]], 1):
+        own.record(Epoch(0, min(errors)), np.array(errors), np.full(6, epoch), layout)
+    assert own.best_params.tolist() == [2, 2, 3, 3, 2, 3]
+    assert own.best_epoch == 3 and own.is_training
+
+
+def test_a_signal_does_not_wait_for_a_fit_that_cannot_be_interrupted(monkeypatch):
+    engine, released = Engine(observer=Collector()), threading.Event()
+
+    def fit(*_):
+        engine.interrupted.set()
+        released.wait()
+
+    monkeypatch.setattr(Ridge, "fit", fit)
+    try:
+        engine.run([member(model=BaselineConfig(name="ridge", family="ridge"))])
+    finally:
+        released.set()
+    assert engine.observer.outcomes == {}

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import optimize, signal
 from sklearn import ensemble, linear_model, metrics
 
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation import intervals
+from rnn_jax.evaluation.ensemble import shares_for
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.evaluation.significance import diebold_mariano, holm
 from rnn_jax.models.baselines import Ridge, SeasonalNaive
@@ -154,3 +155,19 @@ def test_quantiles_keep_their_coverage_when_the_noise_grows():
         [(actual <= quantiles[:, at])[seen].mean() for at in range(3)], levels, atol=0.02
     )
     assert (np.diff(quantiles, axis=1) >= 0).all()
+
+
+def test_ensemble_shares_match_a_constrained_optimiser():
+    rng = np.random.default_rng(0)
+    errors = rng.normal(size=(4, 500)) * [[1], [1.3], [0.7], [1]] + rng.normal(size=500)
+    errors[3] = 3 * errors[0]
+    penalty = 0.03 * np.mean(errors**2, axis=1).min()
+    expected = optimize.minimize(
+        lambda w: np.mean((w @ errors) ** 2) + penalty * w @ w,
+        np.full(4, 0.25),
+        bounds=[(0, 1)] * 4,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+        tol=1e-12,
+    ).x
+    np.testing.assert_allclose(shares_for(errors), expected, atol=1e-4)
+    assert shares_for(errors)[3] == 0 and shares_for(errors * np.nan).tolist() == [0.25] * 4

@@ -140,3 +140,17 @@ def test_periods_are_found_where_there_are_some():
     assert find_periods([daily + noise + (t % 168 < 48)], hourly) == (24, 168)
     assert find_periods([np.sin(2 * np.pi * t / 11) + noise], Step("count")) == (11,)
     assert find_periods([noise], hourly) == find_periods([noise.cumsum()], hourly) == ()
+
+
+@pytest.mark.parametrize("horizon", [2, 24, 25])
+def test_the_look_back_averages_earlier_cycles_of_its_own_series_up_to_the_origin(horizon):
+    frames = [hourly_frame(seed=seed).assign(site=f"s{seed}") for seed in range(2)]
+    problem = problem_of(pd.concat(frames), id="site", horizon=horizon, lookback=True)
+    assert problem.preprocessing.lookback == (24,)
+    own = frames[1]["load"]
+    scaled = ((own - own[:225].mean()) / own[:225].std(ddof=0)).to_numpy()
+    for step in (10, 78, 290, 399):
+        earlier = [at for at in range(step, -1, -24) if at <= step - horizon][:8]
+        seen = [(scaled[at], 0.8**k) for k, at in enumerate(earlier) if not np.isnan(scaled[at])]
+        expected = sum(v * w for v, w in seen) / sum(w for _, w in seen) if seen else 0
+        assert problem.steps.lookback[400 + step, 0, 0] == pytest.approx(expected, abs=1e-5)

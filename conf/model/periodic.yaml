@@ -3,12 +3,13 @@
 model:
   family: periodic
   cell: gru
-  hidden: 48
+  hidden: 32
   dropout: 0.2
   segments: 12
   members: 4
   level: mixed
   linear: true
+  direct: true
   dates: true
   attend: true
   reweight: [tau, mu]
@@ -17,8 +18,10 @@ model:
 train:
   lr: 5e-3
   batch: 64
-  epochs: null  # as many as make train.steps steps, from 2 to 15
+  epochs: null  # as many as make train.steps steps, from 2 to 60
   patience: 10
-  weight_decay: 0.1
+  loss: mixed
+  huber_delta: 0.2
+  weight_decay: 0.3
   average: 0.99
   reweight_lr: 10

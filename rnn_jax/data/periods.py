@@ -49,7 +49,11 @@ def find_periods(parts: list[np.ndarray], step: Step) -> tuple[int, ...]:
         return ()
     best = peaks[curve[peaks] >= curve[peaks].max() - 0.1][0]
     hump = peaks[peaks < 1.5 * best]
-    return (int(hump[curve[hump].argmax()]),)
+    periods.append(int(hump[curve[hump].argmax()]))
+    week = 7 * periods[0]  # without dates, the period may still be a day
+    if step.duration is None and week <= lags and stands_out(week, 0.01):
+        periods.append(week)
+    return tuple(periods)
 
 
 def _detrended(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The preprocessing that is fitted on the training part, and then applied to any series."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from rnn_jax.config import DataConfig
 from rnn_jax.data import fill
 from rnn_jax.data.calendar import calendar_features, day_of_year, usable_cycles
+from rnn_jax.data.lookback import look_back, lookback_periods
 from rnn_jax.data.scale import Scaler, fit_scaler
 from rnn_jax.data.series import Dataset
 from rnn_jax.data.windows import Steps
 from rnn_jax.errors import InputError
+
+_ENOUGH_STEPS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +23,9 @@ class Preprocessing:
     log_shift: float | None  # targets become log(y + shift)
     scaler: Scaler
     change: np.ndarray
+    swing: np.ndarray
     cycles: tuple[str, ...]
+    lookback: tuple[int, ...]  # periods
     frequencies: np.ndarray  # of the harmonics behind the Fourier fill and the seasonal profile
     amplitudes: np.ndarray
 
@@ -33,16 +39,21 @@ class Preprocessing:
         values = _logged(dataset, shift)
         scaler = fit_scaler(dataset, values, training, config.scale)
         variables = _scaled(dataset, values, scaler)[:, : len(dataset.targets + dataset.past)]
-        changes = np.diff(variables[:, :targets], axis=0)[(training & (dataset.positions > 0))[1:]]
-        count = np.maximum(np.isfinite(changes).sum(axis=0), 1)
-        change = np.maximum(np.sqrt(np.nansum(changes**2, axis=0) / count), 1e-6).astype("float32")
+        change = _usual_change(dataset, variables[:, :targets], training, [1])
         longest = int(np.bincount(dataset.series[training]).max())
         cycles = usable_cycles(dataset.step, longest) if config.calendar else ()
+        assert config.history and config.period
+        lookback = lookback_periods((*periods, config.period), dataset.step, longest)
+        lookback = lookback if config.lookback else ()
         if config.fill != "fourier":  # only the calendar keeps a profile in phase in later files
             periods = tuple(p for p in periods if config.profile and p in dataset.step.cycles)
         frequencies = fill.harmonic_frequencies(periods, dataset.step)
         amplitudes = fill.fit_harmonics(dataset, variables, training, frequencies)
-        return cls(config, shift, scaler, change, cycles, frequencies, amplitudes)
+        waves = fill.harmonics_at(dataset, frequencies, amplitudes[:, :targets])
+        lags = np.unique(np.linspace(1, config.history, 7, dtype=int))
+        rests = variables[:, :targets], variables[:, :targets] - waves
+        swing = np.stack([_usual_change(dataset, rest, training, lags) for rest in rests])
+        return cls(config, shift, scaler, change, swing, cycles, lookback, frequencies, amplitudes)
 
     def steps(self, dataset: Dataset) -> Steps:
         """The scaled and filled arrays that windows are gathered from."""
@@ -60,8 +71,13 @@ class Preprocessing:
             known,
             start,
             self.change,
+            self.swing,
             profile if self.config.profile else None,
         )
+        if self.lookback:
+            targets, horizon = values[:, : len(self.change)], self.config.horizon or 1
+            views = [look_back(dataset, targets, profile, p, horizon) for p in self.lookback]
+            steps = steps._replace(lookback=np.stack(views, axis=-1, dtype=np.float32))
         if {"week", "year"} <= set(self.cycles):
             steps = steps._replace(day=day_of_year(dataset.times))
         if not np.isnan(values).any():
@@ -89,6 +105,23 @@ class Preprocessing:
         values = scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
         with np.errstate(over="ignore"):
             return values if self.log_shift is None else np.exp(values) - self.log_shift
+
+
+def _usual_change(
+    dataset: Dataset, values: np.ndarray, training: np.ndarray, lags: Iterable[int]
+) -> np.ndarray:
+    """The root mean square of each column's changes over these lags, in the training part."""
+    squares, count = np.zeros((2, values.shape[1]))
+    at = np.flatnonzero(training)
+    at = at[:: len(at) // _ENOUGH_STEPS * 2 + 1]
+    positions = at - dataset.bounds[dataset.series[at]]
+    for lag in lags:
+        changes = values[at[positions >= lag]] - values[at[positions >= lag] - lag]
+        squares += np.nansum(changes**2, axis=0)
+        count += np.isfinite(changes).sum(axis=0)
+    return np.where(squares > 1e-12 * count, np.sqrt(squares / np.maximum(count, 1)), 1).astype(
+        np.float32
+    )
 
 
 def _logged(dataset: Dataset, shift: float | None) -> np.ndarray:

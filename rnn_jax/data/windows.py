@@ -16,7 +16,9 @@ class Steps(NamedTuple):
     known: Float[Array, "steps features"]  # future covariates and calendar features
     start: Int[Array, " steps"]  # the first step of each step's series
     change: Float[Array, " targets"]  # the usual size of a target's change in one step
+    swing: Float[Array, "2 targets"]  # the same within a history: as is, and less the profile
     profile: Float[Array, "steps targets"] | None = None  # the seasonal profile
+    lookback: Float[Array, "steps targets periods"] | None = None  # see `lookback`
     day: Int[Array, " steps"] | None = None  # of the year, from 0 to 365
     gaps: Gaps | None = None  # None if nothing is missing
     fills: tuple[Fill, ...] = ()  # better values for gaps, from worst to best
@@ -44,6 +46,8 @@ class Batch(NamedTuple):
     present: Bool[Array, "batch history"] | None  # False before a series began; None if never
     profile: Float[Array, "batch history+horizon targets"] | None
     day: Int[Array, "batch history+horizon"] | None
+    lookback: Float[Array, "batch 2+horizon targets periods"] | None  # from the origin's eve
+    swing: Float[Array, "2 targets"]
 
 
 def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
@@ -65,7 +69,10 @@ def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
     observed = (since == 0) & present[..., None] if shape.short else since == 0
     profile, day = (None if a is None else a[span] for a in (steps.profile, steps.day))
     present = present if shape.short else None
-    return Batch(values, steps.known[span], observed, since, gap, present, profile, day)
+    ahead = xp.maximum(origins[:, None] + xp.arange(-1, shape.horizon + 1), start)
+    lookback = None if steps.lookback is None else steps.lookback[ahead]
+    known = steps.known[span]
+    return Batch(values, known, observed, since, gap, present, profile, day, lookback, steps.swing)
 
 
 def gather_targets(

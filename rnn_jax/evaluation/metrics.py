@@ -1,6 +1,5 @@
 """Scores forecasts over observed targets. Every model goes through here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,10 +34,13 @@ class Scorer:
     def seen(self) -> np.ndarray:
         return ~np.isnan(self.actual)
 
+    def errors(self, forecast: Forecasts) -> Float[np.ndarray, " observed"]:
+        """At the observed targets, in training standard deviations."""
+        errors = ((forecast - self.actual) / self.deviation)[self.seen]
+        return errors if np.isfinite(forecast).all() else errors * np.nan
+
     def mse(self, forecast: Forecasts) -> float:
-        if not np.isfinite(forecast).all():
-            return float("nan")
-        return float(np.mean(((forecast - self.actual) / self.deviation) ** 2, where=self.seen))
+        return float(np.mean(self.errors(forecast) ** 2))
 
     def window_losses(self, forecast: Forecasts) -> Float[np.ndarray, " windows"]:
         """Each window's mean squared error, or NaN if it has no observed target."""
@@ -94,10 +96,17 @@ class Scorer:
         return r2 if per_step else r2[0]
 
 
-def validation_error(problem: Problem) -> Callable[[Forecasts], float]:
-    """The function from a model's scaled validation forecasts to their MSE."""
-    scorer = Scorer.of(problem, "valid")
-    return lambda scaled: scorer.mse(problem.preprocessing.unscale(scaled, scorer.series))
+class Validation:
+    """Scores a model's scaled validation forecasts."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._scorer, self._unscale = Scorer.of(problem, "valid"), problem.preprocessing.unscale
+
+    def errors(self, scaled: Forecasts) -> Float[np.ndarray, " observed"]:
+        return self._scorer.errors(self._unscale(scaled, self._scorer.series))
+
+    def mse(self, scaled: Forecasts) -> float:
+        return self._scorer.mse(self._unscale(scaled, self._scorer.series))
 
 
 def _mean(x: np.ndarray, where: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:

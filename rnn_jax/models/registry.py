@@ -51,7 +51,8 @@ def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
         "combine": config.combine,
     }
     if isinstance(config, PeriodicConfig):
-        member = {"segments": config.segments, "linear": config.linear, **shared}
+        member = {"segments": config.segments, "linear": config.linear, "direct": config.direct}
+        member |= shared
         return PeriodicForecaster(tuple(member.items()), config.members, config.level, config.dates)
     assert isinstance(config, AttentionConfig)
     return AttentionForecaster(**shared, positions=config.positions)

@@ -55,6 +55,7 @@ def scaler_text(problem: Problem) -> str:
         "cosines": fitted.amplitudes.real,
         "sines": fitted.amplitudes.imag,
         "change": fitted.change,
+        "swing": fitted.swing,
     }
     fitted_on = problem.parts <= VALID
     validated_until = pd.Series(dataset.clock[fitted_on]).groupby(dataset.series[fitted_on]).max()
@@ -68,6 +69,7 @@ def scaler_text(problem: Problem) -> str:
             "step": asdict(dataset.step),
             "periods": problem.periods,
             "cycles": fitted.cycles,
+            "lookback": fitted.lookback,
             "log_shift": fitted.log_shift,
             **{name: array.tolist() for name, array in arrays.items()},
         }
@@ -87,7 +89,9 @@ def stored_preprocessing(
         stored["log_shift"],
         Scaler(*map(rows, Scaler._fields)),
         np.array(stored["change"], np.float32),
+        np.array(stored["swing"], np.float32),
         tuple(stored["cycles"]),
+        tuple(stored["lookback"]),
         np.array(stored["frequencies"]),
         rows("cosines") + 1j * rows("sines"),
     )

@@ -12,6 +12,7 @@ import filelock
 
 from rnn_jax.errors import InputError, require
 from rnn_jax.store.files import damaged, read_config, read_json, write_json
+from rnn_jax.store.workers import Workers
 
 FORMAT = 1
 
@@ -33,6 +34,11 @@ class Record:
     device: str | None = None
     precision: str | None = None
     error: str | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """It has ended, and will not be tried again."""
+        return self.status not in (None, "failed")
 
 
 class RunFolder:
@@ -86,6 +92,14 @@ class RunFolder:
                 f"Another process is training into {self.path}. Wait for it, or set another out."
             ) from None
         try:
+            workers = Workers(self.path)
+            if not workers.are_working():
+                workers.dismiss()  # jobs of a killed command may still be queued
+            require(
+                not workers.are_working(),
+                f"Jobs of an earlier command are still training into {self.path}. "
+                "Wait for them or cancel them, then run this command again.",
+            )
             yield
         finally:
             lock.release()

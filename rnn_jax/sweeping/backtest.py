@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import RunConfig, WandbConfig
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.forecasting import stored_trial
+from rnn_jax.run_config import RunConfig, WandbConfig
 from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
 from rnn_jax.sweeping.session import Session

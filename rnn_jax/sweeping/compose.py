@@ -23,9 +23,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rnn_jax.config import DataConfig, RunConfig, TrainConfig, Trial
+from rnn_jax.config import DataConfig, TrainConfig, Trial
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.resources import bundled
+from rnn_jax.run_config import RunConfig
 from rnn_jax.settings import keys_of, model_class, parse, parse_trial
 from rnn_jax.store.files import YAML_LOADER, flatten
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from rnn_jax.config import NetworkConfig, SearchConfig
+from rnn_jax.config import NetworkConfig
+from rnn_jax.run_config import SearchConfig
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import settings_by_task
 from rnn_jax.sweeping.recorder import Recorder

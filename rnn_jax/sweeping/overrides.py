@@ -11,7 +11,8 @@ _LISTS = {"data.time", "data.target", "data.past", "data.future", "wandb.tags"}
 _TEXTS = {"data.path", "data.id", "data.sheet", "data.timezone", "data.step", "data.remove.masks"}
 _TEXTS |= {"data.name", "data.source.url", "data.source.sha256", "data.source.file"}
 _RUN_TEXTS = {"out", "wandb.project", "wandb.entity", "wandb.group"}
-_SECTIONS = ("data.", "model.", "train.", "engine.", "search.", "wandb.", "slurm.")
+_RUN_TEXTS |= {"cluster.partition", "cluster.coordinator"}
+_SECTIONS = ("data.", "model.", "train.", "engine.", "search.", "wandb.", "cluster.")
 _ROOT_KEYS = ("seed", "out", "size", "dry_run")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 

@@ -23,7 +23,7 @@ from rnn_jax.settings import keys_of
 
 log = logging.getLogger(__name__)
 
-_EPOCHS = range(2, 15)  # when they are derived from train.steps
+_EPOCHS = range(2, 60)  # when they are derived from train.steps
 _NUMERIC_CODE = ("config.py", "data/*.py", "models/*.py", "training/*.py", "evaluation/*.py")
 _NUMERIC_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "lightgbm")
 
@@ -41,7 +41,7 @@ class Planner:
     """Reads each file and fits each preprocessing once. A frame stands in for the file."""
 
     def __init__(self, frame: pd.DataFrame | None = None) -> None:
-        self._frame = frame
+        self.frame = frame
         self._datasets: dict[ReadConfig, tuple[Dataset, ReadConfig]] = {}
         self._problems: dict[tuple[DataConfig, bool], Problem] = {}
         self._said: set[str] = set()
@@ -52,6 +52,8 @@ class Planner:
             data = replace(data, calendar=trial.model.wants_calendar)
         if data.profile is None:
             data = replace(data, profile=trial.model.reads_far)
+        if data.lookback is None:
+            data = replace(data, lookback=trial.model.reads_far)
         key = data, trial.model.reads_far and data.history is None
         if key not in self._problems:
             self._problems[key] = self._problem(*key)
@@ -69,9 +71,9 @@ class Planner:
     def _problem(self, config: DataConfig, reads_far: bool) -> Problem:
         reading = ReadConfig(**{key: getattr(config, key) for key in keys_of(ReadConfig)})
         if reading not in self._datasets:
-            self._datasets[reading] = read_dataset(reading, self._frame)
+            self._datasets[reading] = read_dataset(reading, self.frame)
         dataset, reading = self._datasets[reading]
-        if self._frame is not None:
+        if self.frame is not None:
             reading = replace(reading, name="frame")
         elif reading.path:
             path = Path(reading.path).expanduser().absolute()

@@ -16,7 +16,7 @@ from rnn_jax.data.problem import Part, Problem
 from rnn_jax.data.split import TRAIN
 from rnn_jax.errors import InputError
 from rnn_jax.evaluation import intervals
-from rnn_jax.evaluation.metrics import Scorer, validation_error
+from rnn_jax.evaluation.metrics import Scorer, Validation
 from rnn_jax.evaluation.predictions import prediction_rows
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.baselines import SeasonalNaive
@@ -57,7 +57,7 @@ class _Shared:
         }
         self.origin_ranks = _origin_ranks(problem)
         mean = problem.preprocessing.scaler.mean[problem.series_of("valid"), None]
-        constant_error = validation_error(problem)(mean[..., : problem.shape.targets])
+        constant_error = Validation(problem).mse(mean[..., : problem.shape.targets])
         self.exploded = EXPLODED * max(1, constant_error)
 
     def unscale(self, forecasts: list[np.ndarray]) -> dict[Part, np.ndarray]:
@@ -77,7 +77,6 @@ class _Shared:
 @dataclass
 class Recorder(Observer):
     folder: RunFolder
-    device: str
     on_epoch: Callable[[Member], None] = lambda member: None
     on_finish: Callable[[Record], None] = lambda record: None
 
@@ -108,9 +107,9 @@ class Recorder(Observer):
     def finished(self, member: Member, outcome: Outcome) -> None:
         path, record = self.folder.trial(member.name), self.folder.record(member.name)
         record.status, record.error = outcome.status, outcome.error
-        record.seconds, record.device = round(member.seconds, 3), "cpu"
+        record.seconds, record.device = round(member.seconds, 3), member.device
         if isinstance(member.trial.model, NetworkConfig):
-            record.device, record.precision = self.device, member.trial.train.precision
+            record.precision = member.trial.train.precision
         if member.curve:
             record.epochs, record.best_epoch = len(member.curve), member.best_epoch
             rows = [{"epoch": at + 1, **e._asdict()} for at, e in enumerate(member.curve)]

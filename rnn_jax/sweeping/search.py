@@ -10,8 +10,8 @@ from statistics import fmean
 import optuna
 from hydra.core.override_parser.types import IntervalSweep, Override
 
-from rnn_jax.config import SearchConfig
 from rnn_jax.errors import require
+from rnn_jax.run_config import SearchConfig
 from rnn_jax.store.folder import Record
 
 

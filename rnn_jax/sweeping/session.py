@@ -9,23 +9,26 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 
-from rnn_jax.config import NetworkConfig, RunConfig, Trial
+from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.errors import require
+from rnn_jax.run_config import RunConfig
 from rnn_jax.store.files import csv_text, write_atomically
 from rnn_jax.store.folder import Record, RunFolder
 from rnn_jax.store.results import results_table
 from rnn_jax.sweeping.console import Progress
+from rnn_jax.sweeping.crews.hosts import HostsCrew
+from rnn_jax.sweeping.crews.local import Crew, LocalCrew
 from rnn_jax.sweeping.halving import successive_halving
 from rnn_jax.sweeping.ledger import Ledger
 from rnn_jax.sweeping.plan import Planner
 from rnn_jax.sweeping.recorder import Recorder
-from rnn_jax.sweeping.signals import stop_on_signals
 from rnn_jax.tracking import Tracker
-from rnn_jax.training.engine import Engine, populations
+from rnn_jax.training.engine import populations
 from rnn_jax.training.member import Member
 from rnn_jax.training.program import Blueprint
 
@@ -44,7 +47,6 @@ class Session:
         self._id = uuid.uuid4().hex[:8]
         default = f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{title}_{self._id[:4]}"
         self.folder = RunFolder(config.out or default)
-        self.engine = Engine(config.engine)
         self.asked: dict[str, Record] = {}
         self._exits = ExitStack()
         self._ledger: Ledger | None = None
@@ -73,7 +75,7 @@ class Session:
         records = ledger.enter(jobs, choices)
         tracker = self._tracker = self._tracker or self._start_tracking(ledger)
         by_name = {record.name: job for record, job in zip(records, jobs, strict=True)}
-        todo = {n: j for n, j in by_name.items() if ledger.records[n].status in (None, "failed")}
+        todo = {n: j for n, j in by_name.items() if not ledger.records[n].is_settled}
         members = [Member(name, job.trial, job.problem) for name, job in todo.items()]
         log.info("%s", describe_work(members, len(by_name) - len(todo)))
         if members:
@@ -96,7 +98,23 @@ class Session:
             lines += [f"  {member.name or 'the only trial'}" for member in population]
         return "\n".join([*lines, describe_work(members)])
 
+    @cached_property
+    def _crew(self) -> Crew:
+        cluster, engine = self.config.cluster, self.config.engine
+        if cluster.executor is None:
+            return LocalCrew(engine)
+        require(
+            self.planner.frame is None,
+            "Other machines cannot read a frame. Save it to a file, and give data.path.",
+        )
+        if cluster.executor == "hosts":
+            return HostsCrew(engine)
+        from rnn_jax.sweeping.crews.slurm import SlurmCrew  # submitit is an extra
+
+        return SlurmCrew(cluster, engine)
+
     def _open(self) -> Ledger:
+        crew = self._crew
         self._exits.enter_context(self.folder.locked())
         search = {k: v for k, v in asdict(self.config.search).items() if k != "trials"}
         manifest = self.folder.manifest()
@@ -109,13 +127,13 @@ class Session:
                 f"{self.folder.path} holds a sweep with another {', '.join(changed)}. "
                 "Nothing was changed. Set another out, or restore what differs.",
             )
-        log.info("Device: %s. Output: %s", self.engine.placement, self.folder.path)
+        log.info("Device: %s. Output: %s", crew, self.folder.path)
         return Ledger(self.folder)
 
     def _start_tracking(self, ledger: Ledger) -> Tracker:
         tracker = Tracker(self.folder, self.config.wandb)
         for record in ledger.records.values():
-            if record.status not in (None, "failed"):
+            if record.is_settled:
                 tracker.finished(record.name)
         return tracker
 
@@ -137,11 +155,10 @@ class Session:
                     self._write_table()
 
         def advance(some: Sequence[Member]) -> None:
-            with stop_on_signals(self.engine.interrupted):
-                self.engine.run(some)
+            if some:
+                self._crew.train(some, recorder)
 
-        device = self.engine.placement.device_name
-        self.engine.observer = recorder = Recorder(self.folder, device, on_epoch, on_finish)
+        recorder = Recorder(self.folder, on_epoch, on_finish)
         try:
             if self.config.search.halving:
                 rivals = [ledger.records[name] for name in names]

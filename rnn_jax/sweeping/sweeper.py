@@ -41,14 +41,25 @@ class PopulationSweeper(Sweeper):
         )
 
     def sweep(self, arguments: list[str]) -> None:
+        settings = self._settings
+        if settings.cluster.executor != "hosts" or settings.dry_run:
+            self._sweep(arguments)
+            return
+        from rnn_jax.sweeping.crews.hosts import joined
+
+        with joined(settings.cluster, settings.engine) as leads:
+            if leads:
+                self._sweep(arguments)
+
+    def _sweep(self, arguments: list[str]) -> None:
         overrides = self._overrides(arguments)
         swept = [o for o in overrides if o.is_sweep_override()]
         fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
         search = self._settings.search
         if not isinstance(self.launcher, PopulationLauncher):
             require(
-                search.method == "grid" and not search.halving,
-                "A search needs the default launcher. Leave out hydra/launcher.",
+                search.method == "grid" and not (search.halving or self._settings.cluster.executor),
+                "A search or a cluster needs the default launcher. Leave out hydra/launcher.",
             )
             assert self.launcher
             for job in self.launcher.launch(grid(fixed, swept), initial_job_idx=0):

@@ -10,7 +10,8 @@ import numpy as np
 
 from rnn_jax.evaluation.attention import AttentionSummary
 from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
-from rnn_jax.evaluation.metrics import validation_error
+from rnn_jax.evaluation.metrics import Validation
+from rnn_jax.training.background import ends_before
 from rnn_jax.training.member import Epoch, Member
 from rnn_jax.training.outcome import Observer, Outcome
 from rnn_jax.training.program import Program
@@ -28,23 +29,23 @@ class Cohort:
         self.program, self.members, self.observer = program, members, observer
         self.problem = members[0].problem
         self.batches = -(-len(self.problem.origins.train) // program.blueprint.batch)
-        self._error = validation_error(self.problem)
+        self._validation = Validation(self.problem)
         # Idle places repeat the first member, and their results are ignored.
         self.seated = [*members, *[members[0]] * (places - len(members))]
         self.executables = program.executables(places)
         self.steps = jax.device_put(self.problem.steps, program.placement.sharding())
         for member in members:
+            member.device = program.placement.device_name
             member.state = member.state or State.fresh(program.initial_params(member.trial.seed))
 
     def train(self, interrupted: threading.Event) -> None:
         """Trains until all members end or pause, or until a smaller cohort would be faster."""
         program, training = self.program, [m for m in self.members if m.is_training]
-        if not training:
+        if not training or not ends_before(interrupted, *self.executables):
             return
         state = self._stack([m.state for m in self.seated])
         hyper = self._stack([Hyper.of(m.trial, self.batches) for m in self.seated])
         run = self.executables.train.result()
-        self.executables.predict.result()
         batch, stride, order = training[0].batch, 8, None
         saved = time.perf_counter()
 
@@ -90,7 +91,7 @@ class Cohort:
             member = self.members[at]
             weights = self.program.learner.layout.named(member.best_params)
             assert member.status
-            weights[SHARES] = shares = self._shares(valid[at])
+            weights[SHARES] = shares = shares_for(self._errors(valid[at]))
             forecasts = blend(valid[at], shares), blend(test[at], shares)
             outcomes[member] = Outcome(member.status, weights, *forecasts, summary.arrays())
         return outcomes
@@ -100,15 +101,18 @@ class Cohort:
         params, losses = np.asarray(state.averaged), np.asarray(state.loss)
         for at, member in enumerate(self.members):
             if member in training:
-                points = forecasts[at, :, :, :1]
-                error = self._error(blend(points, self._shares(points))[:, 0])
-                member.record(Epoch(float(losses[at]) / self.batches, error), params[at])
+                errors = self._errors(forecasts[at])
+                error = self._validation.mse(blend(forecasts[at, :, :, 0], shares_for(errors)))
+                epoch = Epoch(float(losses[at]) / self.batches, error)
+                member.record(
+                    epoch, np.mean(errors**2, axis=1), params[at], self.program.learner.layout
+                )
                 self.observer.epoch_ended(member)
         return state._replace(loss=self._stack(list(np.zeros_like(losses))))
 
-    def _shares(self, valid: np.ndarray) -> np.ndarray:
-        size = valid.shape[1]
-        return shares_for([self._error(valid[:, at, 0]) for at in range(size)] if size > 1 else [1])
+    def _errors(self, valid: np.ndarray) -> np.ndarray:
+        """A row for each network of the ensemble."""
+        return np.stack([self._validation.errors(own) for own in valid[:, :, 0].swapaxes(0, 1)])
 
     def _forecast(
         self, params: Any, origins: np.ndarray, summaries: dict[int, AttentionSummary]

@@ -7,9 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from rnn_jax.config import EngineConfig, NetworkConfig
-from rnn_jax.evaluation.metrics import validation_error
+from rnn_jax.config import NetworkConfig
+from rnn_jax.evaluation.metrics import Validation
 from rnn_jax.models.registry import build_baseline
+from rnn_jax.run_config import EngineConfig
+from rnn_jax.training.background import ends_before, in_background
 from rnn_jax.training.cohort import Cohort
 from rnn_jax.training.member import Member
 from rnn_jax.training.outcome import Observer, Outcome
@@ -130,6 +132,7 @@ class Engine:
 
     def _rewind(self, member: Member) -> None:
         member.state, member.best_params, member.curve, member.batch = None, None, [], 0
+        member.network_errors = []
         self.observer.starting(member)
 
     def _fit_baseline(self, members: list[Member]) -> None:
@@ -137,21 +140,26 @@ class Engine:
             return
         started, problem = time.perf_counter(), members[0].problem
         model = build_baseline(members[0].trial)
-        try:
-            weights = model.fit(problem, validation_error(problem))
+
+        def fit() -> Outcome:
+            weights = model.fit(problem, Validation(problem).mse)
             valid, test = (
                 model.predict(weights, problem.steps, problem.shape, origins)[:, None]
                 for origins in problem.origins[1:]
             )
-        except Exception as error:
+            return Outcome("done", weights, valid, test)
+
+        if not ends_before(self.interrupted, fitting := in_background(fit)):
+            return
+        if error := fitting.exception():
             self._fail(members, error)
             return
         seconds = time.perf_counter() - started
         for member in members:
             member.seconds = seconds
-            self._finish(member, Outcome("done", weights, valid, test))
+            self._finish(member, fitting.result())
 
-    def _fail(self, members: list[Member], error: Exception) -> None:
+    def _fail(self, members: list[Member], error: BaseException) -> None:
         log.debug("A trial failed", exc_info=error)
         message = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
         for member in members:

@@ -28,6 +28,10 @@ class Layout:
     def tree(self, flat: Float[Array, " parameters"]) -> Any:
         return traverse_util.unflatten_dict(self.named(flat), sep="/")
 
+    def owners(self, networks: int) -> np.ndarray:
+        """The network of an ensemble that each parameter belongs to: its first axis."""
+        return np.concatenate([np.arange(size) * networks // size for size in self.sizes])
+
     def mask(self, chosen: Callable[[str, tuple[int, ...]], bool]) -> Float[Array, " parameters"]:
         """1 for the parameters that `chosen` picks by path and shape, and 0 for the rest."""
         flags = (float(chosen(name, shape)) for name, shape in self.shapes.items())

@@ -9,6 +9,7 @@ import numpy as np
 
 from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.problem import Problem
+from rnn_jax.training.layout import Layout
 from rnn_jax.training.step import NO_WINDOW, State
 
 Status = Literal["done", "diverged", "failed", "stopped"]
@@ -30,8 +31,10 @@ class Member:
     state: State | None = None
     best_params: np.ndarray | None = None
     curve: list[Epoch] = field(default_factory=list)
+    network_errors: list[np.ndarray] = field(default_factory=list)  # an ensemble's, by epoch
     batch: int = 0  # the next batch of the current epoch
     seconds: float = 0.0
+    device: str = "cpu"
 
     @property
     def epochs(self) -> int:
@@ -40,9 +43,12 @@ class Member:
 
     @property
     def best_epoch(self) -> int:
-        """The epoch with the least validation error, counted from 1."""
-        errors = np.nan_to_num([epoch.valid_mse for epoch in self.curve], nan=np.inf)
-        return int(errors.argmin()) + 1
+        """The epoch with the least validation error, from 1; in an ensemble, the latest such."""
+        return int(self._best_epochs.max()) + 1
+
+    @property
+    def _best_epochs(self) -> np.ndarray:
+        return np.nan_to_num(self.network_errors, nan=np.inf).argmin(axis=0)
 
     @property
     def status(self) -> Status | None:
@@ -69,10 +75,13 @@ class Member:
         order[np.divmod(np.arange(len(origins)), batch)] = origins
         return order
 
-    def record(self, epoch: Epoch, params: np.ndarray) -> None:
+    def record(self, epoch: Epoch, errors: np.ndarray, params: np.ndarray, layout: Layout) -> None:
+        """Keeps each network's weights from its own best epoch."""
         self.curve.append(epoch)
-        if self.best_epoch == len(self.curve):
-            self.best_params = params.copy()
+        self.network_errors.append(errors)
+        improved = (self._best_epochs == len(self.curve) - 1)[layout.owners(len(errors))]
+        kept = params if self.best_params is None else self.best_params
+        self.best_params = np.where(improved, params, kept)
 
     def checkpoint(self) -> dict[str, np.ndarray]:
         """All that is needed to go on exactly. Shuffles and masks follow from seed and step."""
@@ -80,6 +89,7 @@ class Member:
         arrays = {f"state_{i}": np.asarray(a) for i, a in enumerate(jax.tree.leaves(self.state))}
         if self.best_params is not None:
             arrays["best_params"] = self.best_params
+        arrays["network_errors"] = np.array(self.network_errors)
         curve = np.array(self.curve, float).reshape(-1, 2)
         return {**arrays, "curve": curve, "position": np.array([self.batch, self.seconds])}
 
@@ -88,4 +98,5 @@ class Member:
         self.state = structure.unflatten(arrays[f"state_{i}"] for i in range(structure.num_leaves))
         self.best_params = arrays.get("best_params")
         self.curve = [Epoch(*map(float, row)) for row in arrays["curve"]]
+        self.network_errors = list(arrays["network_errors"])
         self.batch, self.seconds = int(arrays["position"][0]), float(arrays["position"][1])

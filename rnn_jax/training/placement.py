@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from rnn_jax.config import EngineConfig
+from rnn_jax.run_config import EngineConfig
 
 _HOST_BUDGET = 4 * 1024**3  # for devices that report no memory limit
 _MEMORY_SHARE = 0.7

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import Shape, gather
 from rnn_jax.models.registry import build_network
+from rnn_jax.training.background import in_background
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.step import Hyper, Learner, State
@@ -131,7 +132,7 @@ class Program:
 
         lowered = jax.jit(init).lower(np.uint32(0))
         # It runs once a member, so compile time is all that matters.
-        self._init = _in_background(lambda: lowered.compile(_QUICK_TO_COMPILE))
+        self._init = in_background(lambda: lowered.compile(_QUICK_TO_COMPILE))
         return Learner(
             network, layouts[0], shape, self.blueprint.loss, self.blueprint.model.quantiles or ()
         )
@@ -165,10 +166,10 @@ class Program:
             return executable
 
         return Executables(
-            _in_background(
+            in_background(
                 lambda: build(learner.train, 3, state, hyper, order, steps, index, index)
             ),
-            _in_background(lambda: build(learner.forward, 1, state.params, steps, origins)),
+            in_background(lambda: build(learner.forward, 1, state.params, steps, origins)),
         )
 
 
@@ -183,10 +184,3 @@ def _over_members(function: Callable[..., Any], own: int, places: int) -> Callab
 
     lifted.__name__ = function.__name__
     return lifted
-
-
-def _in_background(work: Callable[[], Any]) -> Future[Any]:
-    pool = ThreadPoolExecutor(1, "compile")
-    future = pool.submit(work)
-    pool.shutdown(wait=False)
-    return future

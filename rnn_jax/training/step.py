@@ -73,7 +73,12 @@ def learning_rate(hyper: Hyper, step: Array) -> Float[Array, ""]:
     return hyper.lr * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
 
 
-def pointwise_loss(name: str, error: Array, huber_delta: Array) -> Array:
+def pointwise_loss(
+    name: str, error: Float[Array, "batch ensemble horizon targets"], huber_delta: Array
+) -> Array:
+    if name == "mixed":  # Huber's resists outliers, but only the MSE finds a skewed series' mean
+        is_robust = np.arange(error.shape[1])[:, None, None] % 4 >= 2
+        return jnp.where(is_robust, pointwise_loss("huber", error, huber_delta), error**2)
     if name == "huber":
         return optax.huber_loss(error, delta=huber_delta)  # type: ignore[arg-type]
     return error**2 if name == "mse" else jnp.abs(error)
@@ -108,7 +113,12 @@ class Learner:
         levels = batch.values[..., :targets]
         if self.shape.difference:
             changes = jnp.diff(levels, axis=1, prepend=levels[:, :1]) / steps.change
-            batch = batch._replace(values=batch.values.at[..., :targets].set(changes), profile=None)
+            batch = batch._replace(
+                values=batch.values.at[..., :targets].set(changes),
+                swing=jnp.ones_like(batch.swing),
+                profile=None,
+                lookback=None,
+            )
         raw, sown = self.network.apply(
             {"params": self.layout.tree(params)}, batch, dropout, mutable="intermediates"
         )

@@ -1,0 +1,28 @@
+"""Training in this process. The other crews do the same in processes elsewhere."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from rnn_jax.run_config import EngineConfig
+from rnn_jax.sweeping.recorder import Recorder
+from rnn_jax.sweeping.signals import stop_on_signals
+from rnn_jax.training.engine import Engine
+from rnn_jax.training.member import Member
+
+
+class Crew(Protocol):
+    def train(self, members: Sequence[Member], recorder: Recorder) -> None:
+        """Returns once every member has ended or paused, and is stored."""
+
+
+class LocalCrew:
+    def __init__(self, config: EngineConfig) -> None:
+        self.engine = Engine(config)
+
+    def __str__(self) -> str:
+        return str(self.engine.placement)
+
+    def train(self, members: Sequence[Member], recorder: Recorder) -> None:
+        self.engine.observer = recorder
+        with stop_on_signals(self.engine.interrupted):
+            self.engine.run(members)
