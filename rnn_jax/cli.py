@@ -1,6 +1,7 @@
 """The `rnn-jax` command: picks a subcommand, and turns errors into one message each."""
 
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -10,6 +11,8 @@ from typing import NoReturn
 
 from rnn_jax.errors import InputError, TrialsFailed, choices
 from rnn_jax.resources import bundled
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's default, collecting slows imports and tracing
 
 COMMANDS = {
     "train": """\
@@ -76,10 +79,12 @@ def main(arguments: list[str] | None = None) -> int:
 
 def exit_with_main() -> NoReturn:
     """The installed command."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
     if status > 128:  # all is saved, but a compilation or a tree fit may still be running
         sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # spares a last collection
     sys.exit(status)
 
 

@@ -135,6 +135,12 @@ class ModelConfig(Settings):
 
     name: str
 
+    @property
+    def extension_modules(self) -> list[str]:
+        """The modules outside this package that the model's parts come from."""
+        names = [getattr(self, "cell", ""), *listed(getattr(self, "reweight", None))]
+        return [name.rpartition(".")[0] for name in names if "." in name]
+
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig(ModelConfig):

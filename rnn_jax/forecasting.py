@@ -15,28 +15,28 @@ from rnn_jax.data.grid import Step
 from rnn_jax.data.problem import window_shape
 from rnn_jax.data.read import read_dataset
 from rnn_jax.data.series import Dataset
-from rnn_jax.data.windows import Shape, Steps
+from rnn_jax.data.windows import Shape, Steps, gather
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import SHARES, blend
-from rnn_jax.evaluation.predictions import prediction_rows
-from rnn_jax.models.registry import build_baseline, build_network, extension_modules
+from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
+from rnn_jax.models.registry import build_baseline, build_network
 from rnn_jax.settings import parse_trial
 from rnn_jax.store.arrays import Arrays, stored_preprocessing
 from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
+from rnn_jax.training.forward import QUICK_TO_COMPILE, Forecaster, padded_chunks
 from rnn_jax.training.layout import Layout
-from rnn_jax.training.step import Learner
 
-_REPLAYED_WINDOWS = 512  # of each series, to adapt the quantiles
-_CHUNK = 256
+_REPLAYED_WINDOWS = 256  # of each series, to adapt the quantiles
+_CHUNK = 64
 
 
 def stored_trial(run: Run, name: str, file: Mapping[str, Any] = {}) -> Trial:
     """A stored trial's settings. It imports no extension that the user has not loaded."""
     config = run.config(name)
     trial = parse_trial({**config, "data": {**config["data"], **file}})
-    for module in extension_modules(trial.model) if isinstance(trial.model, NetworkConfig) else ():
+    for module in trial.model.extension_modules:
         require(
             module in sys.modules,
             f"Trial {name} uses code from the module {module}. If you trust it, give "
@@ -89,7 +89,7 @@ def forecast(
 
     rows = prediction_rows(extended, ends, horizon).drop(columns="actual")
     last = scaled[np.isin(origins, ends)]
-    for head, column in enumerate(["forecast", *(f"q{level:g}" for level in levels)]):
+    for head, column in enumerate(["forecast", *map(quantile_column, levels)]):
         rows[column] = preprocessing.unscale(last[:, head], np.arange(len(ends))).ravel()
     require(
         np.isfinite(rows["forecast"]).all(),
@@ -108,18 +108,18 @@ def predict(
     layout = Layout(traverse_util.unflatten_dict(own, sep="/"))
     params = np.concatenate([own[name].ravel() for name in layout.shapes])
     network = build_network(trial.model, shape)
-    learner = Learner(network, layout, shape, trial.train.loss, trial.model.quantiles or ())
-    forward, size = jax.jit(learner.forward), min(len(origins), _CHUNK)
-    params, steps = jax.device_put((params, steps))
+    forecaster = Forecaster(network, layout, shape, trial.model.quantiles or ())
+    # Windows are gathered here, so that the compile cache also serves a file of another length.
+    forward = jax.jit(
+        lambda *arguments: forecaster.on_windows(*arguments)[0],
+        compiler_options=QUICK_TO_COMPILE if len(origins) <= _REPLAYED_WINDOWS else None,
+    )
+    chunks = []
     with jax.default_matmul_precision("highest"):
-        chunks = [
-            blend(
-                np.asarray(forward(params, steps, np.resize(origins[at : at + size], size))[0]),
-                weights[SHARES],
-            )
-            for at in range(0, len(origins), size)
-        ]
-    return np.concatenate(chunks)[: len(origins)]
+        for some, padded in padded_chunks(origins, 1 if len(origins) == 1 else _CHUNK):
+            forecasts = np.asarray(forward(params, gather(steps, shape, padded), steps.change))
+            chunks.append(blend(forecasts[: len(some)], weights[SHARES]))
+    return np.concatenate(chunks)
 
 
 def _with_horizon(dataset: Dataset, horizon: int) -> Dataset:

@@ -3,11 +3,14 @@
 It reads finished trials from the run folder. Online, a few running trials also stream their curves.
 """
 
+import gc
+import importlib
 import json
 import os
 import shutil
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, TextIO
 
 from rnn_jax.config import listed
@@ -15,14 +18,13 @@ from rnn_jax.run_config import WandbConfig
 from rnn_jax.store.files import flatten, write_json
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.results import describe, results_table
-from rnn_jax.tracking import MARKER
+from rnn_jax.tracking import LOG, MARKER
 
 MOST_LIVE_RUNS = 16
 
 
 class Mirror:
     def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_DATA_DIR", str(folder.path / "wandb"))  # staged artifacts
         import wandb
 
@@ -147,11 +149,17 @@ class Mirror:
         }
 
 
-def serve(folder: RunFolder, requests: TextIO, answers: TextIO) -> None:
+def serve(requests: TextIO, answers: TextIO) -> None:
     def answer(**content: Any) -> None:
         print(json.dumps(content), file=answers, flush=True)
 
-    parent, settings = os.getppid(), json.loads(requests.readline())
+    parent = os.getppid()
+    with suppress(Exception):  # it fails again below, once there is a log to say so in
+        importlib.import_module("wandb")
+    settings = json.loads(requests.readline())
+    folder = RunFolder(settings.pop("folder"))
+    with (folder.path / LOG).open("ab") as log:
+        os.dup2(log.fileno(), sys.stderr.fileno())
     tags = settings["tags"]
     mirror = Mirror(folder, WandbConfig(**{**settings, "tags": tags and tuple(listed(tags))}))
     answer(mode=mirror.mode)
@@ -171,4 +179,5 @@ def serve(folder: RunFolder, requests: TextIO, answers: TextIO) -> None:
 
 if __name__ == "__main__":
     channel, sys.stdout = sys.stdout, sys.stderr
-    serve(RunFolder(sys.argv[1]), sys.stdin, channel)
+    gc.set_threshold(100_000)
+    serve(sys.stdin, channel)

@@ -2,13 +2,14 @@
 
 import json
 import logging
+import os
 import queue
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,7 +19,35 @@ from rnn_jax.store.folder import RunFolder
 log = logging.getLogger(__name__)
 
 MARKER = "wandb.json"  # in the folder of a trial that has been mirrored
+LOG = "wandb.log"
 _SECONDS_AFTER_INTERRUPT = 1.0
+
+_spare: list[subprocess.Popen[str]] = []
+
+
+@contextmanager
+def head_start(config: WandbConfig) -> Iterator[None]:
+    """Starts the helper's process early, so that it imports W&B while this one imports JAX."""
+    if config.mode != "disabled":
+        _spare.append(_start_process())
+    try:
+        yield
+    finally:
+        while _spare:
+            with _spare.pop() as unused:
+                unused.kill()
+
+
+def _start_process() -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "rnn_jax.mirror"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,  # until it knows its folder
+        env={"WANDB_ERROR_REPORTING": "false", **os.environ},
+        text=True,
+        start_new_session=True,  # no terminal to prompt on, and no Ctrl-C of its own
+    )
 
 
 class Tracker:
@@ -71,19 +100,11 @@ class _Helper:
 
     def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
         self.mode, self.where, self.succeeded = "", str(folder.path / "wandb"), False
-        self.log_path = folder.path / "wandb.log"
-        with self.log_path.open("ab") as errors:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rnn_jax.mirror", str(folder.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                text=True,
-                start_new_session=True,  # no terminal to prompt on, and no Ctrl-C of its own
-            )
+        self.log_path = folder.path / LOG
+        self._process = _spare.pop() if _spare else _start_process()
         self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._heard, self._ended = time.monotonic(), threading.Event()
-        self.send(asdict(config))
+        self.send({"folder": str(folder.path), **asdict(config)})
         for work in (self._write, self._read):
             threading.Thread(target=work, daemon=True).start()
 

@@ -3,6 +3,6 @@
 hydra:
   sweeper:
     params:
-      data: air_quality,polish_electricity,polish_weather,household_power,etth1,etth2,m4_hourly
+      data: air_quality,polish_electricity,polish_weather,household_power
       model: periodic
       seed: 0,1,2

@@ -34,13 +34,12 @@ def load_extensions(folder: str | None, model: dict) -> None:
     """Imports the modules that a stored model names, but only from a folder that the user gave."""
     if folder is None:
         return
+    from rnn_jax.settings import model_class, parse
     from rnn_jax.sweeping.compose import allow_extensions
 
     allow_extensions(Path(folder))
-    reweight = model.get("reweight") or []
-    for name in [model.get("cell", ""), *([reweight] if isinstance(reweight, str) else reweight)]:
-        module = name.rpartition(".")[0]
-        if module and Path(folder, *module.split(".")).with_suffix(".py").is_file():
+    for module in parse(model_class(model), model, "model.").extension_modules:
+        if Path(folder, *module.split(".")).with_suffix(".py").is_file():
             importlib.import_module(module)
 
 

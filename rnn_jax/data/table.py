@@ -162,7 +162,8 @@ def _read_workbook(
 
 def _read_text(name: str, content: bytes, named: tuple[str, ...]) -> Table:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-    require(decoded is not None, f"{name} is not text. Save it as CSV in UTF-8, Parquet or xlsx.")
+    if decoded is None:
+        raise InputError(f"{name} is not text. Save it as CSV in UTF-8, Parquet or xlsx.")
     encoding = decoded.encoding
     del decoded  # it holds the whole text
     start = content[:_TOP_BYTES].decode(encoding, "ignore").removeprefix("\ufeff")

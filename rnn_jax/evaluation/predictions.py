@@ -28,3 +28,13 @@ def prediction_rows(dataset: Dataset, origins: np.ndarray, horizon: int) -> pd.D
             "actual": dataset.values[origin + step + 1, target],
         }
     )
+
+
+def quantile_column(level: float) -> str:
+    return f"q{level:g}"
+
+
+def outer_quantiles(rows: pd.DataFrame) -> tuple[str, str] | None:
+    """The columns of the lowest and the highest quantile, if there are two."""
+    columns = rows.filter(regex=r"^q\d").columns
+    return (columns[0], columns[-1]) if len(columns) > 1 else None

@@ -62,31 +62,48 @@ def _split(loop: Loop, name: str, joined: Array) -> list[Array]:
     return jnp.split(joined, len(loop.cell.products[name]), -1)
 
 
-def _forward(loop: Loop, weights: Weights, x: Array, skip: Array | None) -> tuple[Array, Any]:
-    def advance(state: State, now: tuple[ByProduct, Array | None]) -> tuple[State, Any]:
-        drives, skip_now = now
-        squashed = {}
+def _forward(
+    loop: Loop, weights: Weights, x: Array, skip: Array | None, saving: bool = True
+) -> tuple[Array, Any]:
+    def advance(
+        held: tuple[State, ByProduct], now: tuple[Array, Array | None]
+    ) -> tuple[Any, State]:
+        (state, gates), (t, skip_now) = held, now
 
         def squash(name: str, h: Array) -> list[Array]:
-            w = weights[name]
-            squashed[name] = jnp.tanh(drives[name] + h @ w["state"] + w["bias"])
-            return _split(loop, name, squashed[name])
+            w, drive = weights[name], _at(gates[name], t)
+            squashed = jnp.tanh(drive + h @ w["state"] + w["bias"])
+            if saving:  # in the place of the input projection, which is done with
+                gates[name] = lax.dynamic_update_index_in_dim(
+                    gates[name], squashed, t, 0, allow_negative_indices=False
+                )
+            return _split(loop, name, squashed)
 
         new = _step(loop, state, squash, skip_now)
-        return new, (new, squashed)
+        return (new, gates), new
 
     hidden = next(iter(weights.values()))["state"].shape[0]
     start = (jnp.zeros((x.shape[1], hidden), x.dtype),) * loop.cell.states
     drives = {name: x @ w["input"] for name, w in weights.items()}
-    _, (states, squashed) = lax.scan(
-        advance, start, (drives, skip), reverse=loop.reverse, unroll=loop.unroll
+    (_, squashed), states = lax.scan(
+        advance,
+        (start, drives),
+        (jnp.arange(len(x)), skip),
+        reverse=loop.reverse,
+        unroll=loop.unroll,
     )
     return states[0], (weights, x, skip, states, squashed)
+
+
+def _at(array: Array, t: Array | int) -> Array:
+    return lax.dynamic_index_in_dim(array, t, keepdims=False, allow_negative_indices=False)
 
 
 def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array, None]:
     weights, x, skip, states, squashed = saved
     before = tuple(_previous(state, loop.reverse) for state in states)
+    # Transposed once, or the loop would do it at every step.
+    flipped = lax.optimization_barrier({name: w["state"].T for name, w in weights.items()})
 
     def replay(state: State, taps: ByProduct, known: ByProduct, skip_now: Array | None) -> Any:
         """One step from its saved gates. `taps` is zero and collects each product's gradient."""
@@ -94,7 +111,7 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
 
         def squash(name: str, h: Array) -> list[Array]:
             multiplied[name] = h
-            z = _split(loop, name, h @ weights[name]["state"] + taps[name])
+            z = _split(loop, name, h @ flipped[name].T + taps[name])
             return list(map(_known_tanh, z, _split(loop, name, known[name])))
 
         return _step(loop, state, squash, skip_now), multiplied
@@ -116,7 +133,7 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _recur(loop: Loop, weights: Weights, x: Array, skip: Array | None) -> Array:
-    return _forward(loop, weights, x, skip)[0]
+    return _forward(loop, weights, x, skip, saving=False)[0]
 
 
 _recur.defvjp(_forward, _backward)
@@ -156,14 +173,13 @@ def _scan_ahead(step: Callable[[Any, Any], Any], carry: Any, xs: Any, loop: Loop
     first, move = (0, 1) if loop.reverse else (length - 1, -1)
 
     def fetch(t: Array | int) -> Any:
-        return jax.tree.map(
-            lambda a: lax.dynamic_index_in_dim(a, t, keepdims=False, allow_negative_indices=False),
-            xs,
-        )
+        return jax.tree.map(lambda a: _at(a, t), xs)
 
     def ahead(held: Any, _: None) -> Any:
         carry, x, t = held
         carry, y = step(carry, x)
-        return (carry, fetch(t + move), t + move), y
+        # Always zero. A fetch that depends on the step may overwrite its inputs without a copy.
+        t += move + sum((a[0, 0] > jnp.inf).astype(jnp.int32) for a in carry)
+        return (carry, fetch(t), t), y
 
     return scan(ahead, (carry, fetch(first), first), None, length=length)[1]

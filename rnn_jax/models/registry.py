@@ -58,12 +58,6 @@ def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
     return AttentionForecaster(**shared, positions=config.positions)
 
 
-def extension_modules(config: NetworkConfig) -> list[str]:
-    """The modules outside this package that a model's parts come from."""
-    names = [config.cell, *listed(getattr(config, "reweight", None))]
-    return [name.rpartition(".")[0] for name in names if "." in name]
-
-
 def build_baseline(trial: Trial) -> Baseline:
     """Equal baselines give equal results, so a sweep fits each only once."""
     model = trial.model

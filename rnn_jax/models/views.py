@@ -75,7 +75,9 @@ def view_of(batch: Batch, shape: Shape, variant: Variant) -> View:
     level = variant.subtracts_level * values[:, -1:]
     values -= level
     # Halfway between the window's own variance and the usual one, so that calm windows stay calm.
-    usual = jnp.tile(jnp.where(variant.subtracts_profile, *batch.swing[::-1]), len(batch.values))
+    usual = jnp.tile(
+        jnp.where(variant.subtracts_profile, batch.swing[1], batch.swing[0]), len(batch.values)
+    )
     spread = jnp.sqrt((jnp.mean(values**2, axis=1) / usual**2 + 1) / 2)[:, None]
     spread = jnp.where(variant.divides_by_spread, spread, 1)
     if batch.lookback is not None:

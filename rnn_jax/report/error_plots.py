@@ -57,7 +57,11 @@ def learning_plot(run: Run, task: Task) -> Iterator[Plot]:
         _error_scale(axes)
         axes.xaxis.get_major_locator().set_params(integer=True)
     legend(figure, left)
-    yield Plot("Learning curves", "A line for each seed. Dots mark the kept weights.", figure)
+    yield Plot(
+        "Learning curves",
+        "A line for each seed. Dots mark the kept weights; in an ensemble, the latest of them.",
+        figure,
+    )
 
 
 def effects_plot(run: Run, task: Task) -> Iterator[Plot]:

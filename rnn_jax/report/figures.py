@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from rnn_jax.evaluation.predictions import outer_quantiles
+
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f6000", "#6a3d9a"]
 INK, SHADE = "#333333", "#dddddd"
 
@@ -77,8 +79,7 @@ def shade_gaps(axes: Any, x: Any, missing: np.ndarray) -> None:
 def draw_forecast(axes: Any, rows: Any, label: str, band: bool) -> None:
     """A line through rows of predictions and, if asked, the band between their outer quantiles."""
     (line,) = axes.plot(rows["time"], rows["forecast"], label=label, marker="." * (len(rows) < 30))
-    levels = rows.filter(regex=r"^q\d").columns
-    if band and len(levels) > 1:
+    if band and (outer := outer_quantiles(rows)):
         look = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
-        low, high = levels[0], levels[-1]
+        low, high = outer
         axes.fill_between(rows["time"], rows[low], rows[high], label=f"{low} to {high}", **look)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.errors import TrialsFailed, require
+from rnn_jax.evaluation.predictions import outer_quantiles
 from rnn_jax.forecasting import stored_trial
 from rnn_jax.run_config import RunConfig, WandbConfig
 from rnn_jax.store.files import read_json
@@ -68,7 +69,7 @@ def _scores(rows: pd.DataFrame, scaler: dict) -> pd.DataFrame:
     error = (rows["forecast"] - rows["actual"]).abs()
     scaled = error / deviations[series, target]
     losses = pd.DataFrame({"mse": scaled**2, "mae": scaled, "mae_data": error})
-    if len(band := rows.filter(regex=r"^q\d").columns) > 1:
+    if band := outer_quantiles(rows):
         inside = rows["actual"].between(rows[band[0]], rows[band[-1]])
         losses["coverage"] = inside.astype(float).where(error.notna())
     groups = [*rows.groupby("fold").groups.items(), ("all", rows.index)]

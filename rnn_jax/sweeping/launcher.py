@@ -13,6 +13,7 @@ from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import describe
 from rnn_jax.sweeping.compose import Composer, run_config
+from rnn_jax.tracking import head_start
 
 if TYPE_CHECKING:
     from rnn_jax.sweeping.session import Session
@@ -34,15 +35,16 @@ class PopulationLauncher(Launcher):
     @contextmanager
     def sweeping(self, swept: Sequence[str]) -> Iterator[None]:
         """Launches inside this block go into one folder, with a column for each swept key."""
-        from rnn_jax.sweeping.console import ranked_tables  # JAX loads only once the settings parse
-        from rnn_jax.sweeping.session import Session
+        with head_start(self.settings.wandb):
+            from rnn_jax.sweeping.console import ranked_tables  # pandas and JAX are slow to import
+            from rnn_jax.sweeping.session import Session
 
-        with Session(self.settings, self._title) as session:
-            self._session, self._swept = session, swept
-            try:
-                yield
-            finally:
-                self._session = None
+            with Session(self.settings, self._title) as session:
+                self._session, self._swept = session, swept
+                try:
+                    yield
+                finally:
+                    self._session = None
         if not self.settings.dry_run:
             print(f"\n{ranked_tables(session.records)}\nResults: {session.folder.path}")
             TrialsFailed.raise_for([record.status for record in session.asked.values()])

@@ -18,7 +18,7 @@ from rnn_jax.data.describe import describe_dataset
 from rnn_jax.data.problem import Problem, make_problem
 from rnn_jax.data.read import read_dataset
 from rnn_jax.data.series import Dataset
-from rnn_jax.models.registry import build_network, extension_modules
+from rnn_jax.models.registry import build_network
 from rnn_jax.settings import keys_of
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Planner:
         code = _own_code()
         if isinstance(trial.model, NetworkConfig):
             build_network(trial.model, problem.shape)  # refuses an unknown cell or reweighting
-            code = code | {m: _module_digest(m) for m in extension_modules(trial.model)}
+            code = code | {m: _module_digest(m) for m in trial.model.extension_modules}
         return Job(replace(trial, data=problem.config), problem, code)
 
     def _problem(self, config: DataConfig, reads_far: bool) -> Problem:

@@ -17,7 +17,7 @@ from rnn_jax.data.split import TRAIN
 from rnn_jax.errors import InputError
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.metrics import Scorer, Validation
-from rnn_jax.evaluation.predictions import prediction_rows
+from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.baselines import SeasonalNaive
 from rnn_jax.store.arrays import read_arrays, scaler_text, write_arrays
@@ -161,7 +161,7 @@ class Recorder(Observer):
         buffer = pa.BufferOutputStream()
         table = shared.rows.append_column("forecast", pa.array(test.ravel()))
         for level, values in quantiles.items():
-            table = table.append_column(f"q{level:g}", pa.array(values.ravel()))
+            table = table.append_column(quantile_column(level), pa.array(values.ravel()))
         pyarrow.parquet.write_table(
             table, buffer, use_dictionary=["series", "target", "step"], write_statistics=False
         )

@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 
 from rnn_jax.config import NetworkConfig
 from rnn_jax.evaluation.metrics import Validation
@@ -58,22 +59,29 @@ class Engine:
         """
         with ThreadPoolExecutor(self.placement.workers, "train") as pool:
             try:
-                tasks = []
-                for population in populations(members):
-                    first = population[0]
-                    if not isinstance(first.trial.model, NetworkConfig):
-                        tasks.append(pool.submit(self._fit_baseline, population))
-                        continue
-                    program = self._take_program(first, len(population))
-                    size = self._cohort_size(program, len(population))
-                    for start in range(0, len(population), size):
-                        some = population[start : start + size]
-                        tasks.append(pool.submit(self._run_cohort, program.blueprint, some, size))
+                tasks = [pool.submit(task) for task in self._tasks(members)]
                 for task in as_completed(tasks):
                     task.result()
             except BaseException:
                 self.interrupted.set()
                 raise
+
+    def _tasks(self, members: Sequence[Member]) -> list[Callable[[], None]]:
+        """A task for each cohort or baseline. Each cohort starts compiling the next program."""
+        tasks: list[Callable[[], None]] = []
+        following = None
+        for population in reversed(populations(members)):
+            if not isinstance(population[0].trial.model, NetworkConfig):
+                tasks.append(partial(self._fit_baseline, population))
+                continue
+            program = self._take_program(population[0], len(population))
+            size = self._cohort_size(program, len(population))
+            for start in reversed(range(0, len(population), size)):
+                some = population[start : start + size]
+                ahead = following if start == 0 else None
+                tasks.append(partial(self._run_cohort, program.blueprint, some, size, ahead))
+            following = program.blueprint, size
+        return tasks[::-1]
 
     def _take_program(self, member: Member, users: int) -> Program:
         blueprint = Blueprint.of(member.trial, member.problem)
@@ -97,9 +105,17 @@ class Engine:
         except Exception:  # the model cannot be traced; each member will report why
             return 1
 
-    def _run_cohort(self, blueprint: Blueprint, members: list[Member], size: int) -> None:
+    def _run_cohort(
+        self,
+        blueprint: Blueprint,
+        members: list[Member],
+        size: int,
+        following: tuple[Blueprint, int] | None,
+    ) -> None:
         if self.interrupted.is_set():
             return
+        if following and (program := self._programs.get(following[0])):
+            in_background(partial(program.executables, self.placement.places(following[1])))
         for member in members:
             self.observer.starting(member)
         self._train(self._programs[blueprint], members, size)

@@ -18,6 +18,7 @@ from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import Shape, gather
 from rnn_jax.models.registry import build_network
 from rnn_jax.training.background import in_background
+from rnn_jax.training.forward import QUICK_TO_COMPILE, padded_chunks
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.step import Hyper, Learner, State
@@ -25,9 +26,10 @@ from rnn_jax.training.step import Hyper, Learner, State
 log = logging.getLogger(__name__)
 
 PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
-# Splitting small element-wise kernels over threads costs more than it gains.
-_OPTIONS: Any = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-_QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 0}
+_CPU_OPTIONS: Any = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # our kernels are too small to split
+    "xla_backend_optimization_level": 1,  # compiles sooner, and runs no slower
+}
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
 
 
@@ -77,6 +79,7 @@ class Program:
         length = getattr(blueprint.model, "segments", blueprint.shape.history)
         chunk = max(blueprint.batch, _CPU_CHUNK_STEPS // length)
         on_cpu = placement.devices[0].platform == "cpu"
+        self._options = _CPU_OPTIONS if on_cpu else None
         self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * blueprint.batch)
 
     @property
@@ -114,9 +117,8 @@ class Program:
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
         """Chunks of origins, with every member's forecasts and (on the device) attention."""
         predict = self.executables(len(params)).predict.result()
-        for start in range(0, len(origins), self.chunk):
-            some = origins[start : start + self.chunk]
-            forecast, attention = predict(params, steps, np.resize(some, self.chunk))
+        for some, padded in padded_chunks(origins, self.chunk):
+            forecast, attention = predict(params, steps, padded)
             yield some, np.asarray(forecast)[:, : len(some)], attention
 
     def _trace(self) -> Learner:
@@ -131,10 +133,9 @@ class Program:
             return layouts[0].join(params)
 
         lowered = jax.jit(init).lower(np.uint32(0))
-        # It runs once a member, so compile time is all that matters.
-        self._init = in_background(lambda: lowered.compile(_QUICK_TO_COMPILE))
+        self._init = in_background(lambda: lowered.compile(QUICK_TO_COMPILE))
         return Learner(
-            network, layouts[0], shape, self.blueprint.loss, self.blueprint.model.quantiles or ()
+            network, layouts[0], shape, self.blueprint.model.quantiles or (), self.blueprint.loss
         )
 
     @cached_property
@@ -161,7 +162,7 @@ class Program:
             started = time.perf_counter()
             lifted = jax.jit(_over_members(function, own, places), out_shardings=where(members=0))
             with jax.default_matmul_precision(PRECISIONS[self.blueprint.precision]):
-                executable = lifted.lower(*arguments).compile(_OPTIONS)
+                executable = lifted.lower(*arguments).compile(self._options)
             self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
             return executable
 

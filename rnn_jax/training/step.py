@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +10,10 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from rnn_jax.config import NetworkConfig, Trial
-from rnn_jax.data.windows import Shape, Steps, gather, gather_targets
+from rnn_jax.data.windows import Steps, gather_targets
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.dropout import Dropout
-from rnn_jax.training.layout import Layout
+from rnn_jax.training.forward import Forecaster
 
 NO_WINDOW = -1  # pads the last batch of an epoch
 
@@ -84,54 +83,11 @@ def pointwise_loss(
     return error**2 if name == "mse" else jnp.abs(error)
 
 
-def _ascending(raw: Float[Array, "batch ensemble quantiles horizon targets"]) -> Array:
-    """Offsets from the point forecast that rise from one quantile to the next."""
-    offsets = [raw[:, :, 0] - 0.25 * (raw.shape[2] - 1)]
-    for at in range(1, raw.shape[2]):
-        offsets.append(offsets[-1] + jnp.abs(raw[:, :, at] + 0.5))
-    return jnp.stack(offsets, axis=2)
-
-
 @dataclass(frozen=True, eq=False)
-class Learner:
+class Learner(Forecaster):
     """What the members of a population share."""
 
-    network: nn.Module
-    layout: Layout
-    shape: Shape
     loss: str
-    quantiles: tuple[float, ...] = ()
-
-    def forward(
-        self, params: Array, steps: Steps, origins: Array, dropout: Dropout | None = None
-    ) -> tuple[Float[Array, "batch ensemble heads horizon targets"], Array | None]:
-        """Scaled forecasts, and the attention weights if the network has any.
-
-        The first head is the point forecast. The others are quantiles, which never cross.
-        """
-        batch, (_, horizon, targets) = gather(steps, self.shape, origins), self.shape[:3]
-        levels = batch.values[..., :targets]
-        if self.shape.difference:
-            changes = jnp.diff(levels, axis=1, prepend=levels[:, :1]) / steps.change
-            batch = batch._replace(
-                values=batch.values.at[..., :targets].set(changes),
-                swing=jnp.ones_like(batch.swing),
-                profile=None,
-                lookback=None,
-            )
-        raw, sown = self.network.apply(
-            {"params": self.layout.tree(params)}, batch, dropout, mutable="intermediates"
-        )
-        raw = raw.reshape(len(origins), -1, horizon, 1 + len(self.quantiles), targets).swapaxes(
-            2, 3
-        )
-        if self.shape.difference:
-            raw = raw.cumsum(axis=3) * steps.change
-        point = raw[:, :, :1] + levels[:, None, None, -1:] * self.shape.difference
-        if self.quantiles:
-            offsets = _ascending(raw[:, :, 1:])
-            point = jnp.concatenate([point, jax.lax.stop_gradient(point) + offsets], axis=2)
-        return point, sown.get("intermediates", {}).get("attention", [None])[0]
 
     def batch_loss(
         self, params: Array, hyper: Hyper, steps: Steps, origins: Int[Array, " batch"], step: Array
