@@ -93,7 +93,7 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return 128 + getattr(error, "number", signal.SIGINT), f"Stopped. {again}"
     if isinstance(error, MemoryError):
-        return 1, "Error: out of memory. Use fewer rows (data.limit) or a longer data.step."
+        return 1, "Error: out of memory. Give a file with fewer rows or columns, or more memory."
     if isinstance(error, OSError):
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = f"Free some disk space. {again}" if is_full else "Check the path and permissions."

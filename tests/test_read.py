@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from rnn_jax import InputError
 from rnn_jax.config import ReadConfig, Source
-from rnn_jax.data import table
+from rnn_jax.data import unpack
 from rnn_jax.data.read import read_dataset
 from rnn_jax.data.sources import fetch
+from rnn_jax.data.table import read_table
 from tests.helpers import hourly_frame
 
 
@@ -202,10 +203,10 @@ def test_real_zeros_and_outliers_pass(read):
 
 
 def test_an_oversized_archive_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(unpack, "MAX_BYTES", 10_000)
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"1\n" * 10_000))
     with pytest.raises(InputError, match="when unpacked"):
-        table.read_table(tmp_path / "a.csv.gz")
+        read_table(tmp_path / "a.csv.gz")
 
 
 def test_named_data_is_found_locally_or_downloaded_once_and_checked(tmp_path, monkeypatch):
@@ -224,3 +225,18 @@ def test_named_data_is_found_locally_or_downloaded_once_and_checked(tmp_path, mo
         fetch(Source(file="a.csv", hint="Ask its makers."))
     monkeypatch.setenv("RNN_JAX_DATA", str(tmp_path))
     assert fetch(source) == tmp_path / "a.csv"
+
+
+def test_too_many_rows_are_refused_in_plain_and_packed_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(unpack, "MAX_ROWS", 399)
+    for name in ("a.csv", "a.csv.gz", "a.csv.zip"):
+        hourly_frame(399).to_csv(tmp_path / name, index=False)
+        assert len(read_dataset(ReadConfig(path=str(tmp_path / name)))[0].times) == 399
+        hourly_frame(400).to_csv(tmp_path / name, index=False)
+        with pytest.raises(InputError, match="more than 399 rows"):
+            read_dataset(ReadConfig(path=str(tmp_path / name)))
+
+
+def test_a_number_in_brackets_is_negative(read):
+    values = read('t,y\n1,(23)\n2,"(1,200.50)"\n3,4.5').values[:, 0]
+    assert values.tolist() == [-23, -1200.5, 4.5]

@@ -12,8 +12,9 @@ from rnn_jax.data.grid import Grid, Step, bin_grid, find_grid
 from rnn_jax.data.numbers import read_numbers
 from rnn_jax.data.series import Dataset
 from rnn_jax.data.sources import locate
-from rnn_jax.data.table import MAX_ROWS, Table, read_table, table_from_frame
+from rnn_jax.data.table import Table, read_table, table_from_frame
 from rnn_jax.data.times import Stamps, in_zone, read_times
+from rnn_jax.data.unpack import MAX_ROWS
 from rnn_jax.data.wide import read_wide
 from rnn_jax.errors import InputError, require
 

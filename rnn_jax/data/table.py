@@ -1,7 +1,6 @@
 """Opens a file as a table of named cells, indexed by line number. Nothing is interpreted yet."""
 
 import csv
-import gzip
 import io
 import re
 import unicodedata
@@ -21,10 +20,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
 
+from rnn_jax.data.unpack import PARQUET, WORKBOOKS, check_rows, check_size, unpack
 from rnn_jax.errors import InputError, choices, require
-
-MAX_BYTES = 2 * 1024**3
-MAX_ROWS = 50_000_000
 
 _TOP_LINES, _TOP_BYTES = 200, 4_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251"]
@@ -69,12 +66,12 @@ class Table:
 def read_table(path: Path, sheet: str | None = None, named: tuple[str, ...] = ()) -> Table:
     """Reads text, Parquet or a workbook, packed or not. `named` columns mark the header."""
     try:
-        content, suffix = _unpack(path)
-        if suffix in (".parquet", ".pq"):
+        content, suffix = unpack(path)
+        if suffix in PARQUET:
             file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-            _check_rows(path.name, file.metadata.num_rows)
+            check_rows(path.name, file.metadata.num_rows)
             return table_from_frame(file.read().to_pandas(), path.name)
-        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        if suffix in WORKBOOKS:
             return _tidy(path.name, _read_workbook(path.name, content, sheet, named), None)
         return _read_text(path.name, content, named)
     except _UNREADABLE as error:
@@ -99,51 +96,11 @@ def _fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def _check_rows(name: str, rows: int) -> None:
-    require(
-        rows <= MAX_ROWS,
-        f"{name} has {rows:,} rows; the limit is {MAX_ROWS:,}. Keep a part of it, or resample it.",
-    )
-
-
-def _check_size(name: str, size: int) -> None:
-    require(
-        size <= MAX_BYTES,
-        f"{name} holds more than {MAX_BYTES // 1024**3} GiB when unpacked, which is the limit. "
-        "Keep only the rows and columns that you need.",
-    )
-
-
-def _unpack(path: Path) -> tuple[bytes, str]:
-    suffix = path.suffix.lower()
-    _check_size(path.name, path.stat().st_size)
-    if suffix == ".gz":
-        with gzip.open(path) as stream:
-            _check_size(path.name, stream.seek(MAX_BYTES + 1))  # measures without keeping
-            stream.seek(0)
-            return stream.read(), Path(path.stem).suffix.lower()
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                m
-                for m in archive.infolist()
-                if not m.is_dir() and not Path(m.filename).name.startswith(".")
-            ]
-            require(
-                len(members) == 1,
-                f"{path.name} holds {len(members)} files "
-                f"({', '.join(m.filename for m in members[:5])}). Unpack the one to read.",
-            )
-            _check_size(path.name, members[0].file_size)
-            return archive.read(members[0]), Path(members[0].filename).suffix.lower()
-    return path.read_bytes(), suffix
-
-
 def _read_workbook(
     name: str, content: bytes, sheet: str | None, named: tuple[str, ...]
 ) -> pd.DataFrame:
     if zipfile.is_zipfile(io.BytesIO(content)):
-        _check_size(name, sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        check_size(name, sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(content)).infolist()))
     book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
     sheets = {s: book.get_sheet_by_name(s, load_merged_cells=False) for s in book.sheet_names}
     filled = [name for name, cells in sheets.items() if cells.height]
@@ -169,8 +126,6 @@ def _read_text(name: str, content: bytes, named: tuple[str, ...]) -> Table:
     start = content[:_TOP_BYTES].decode(encoding, "ignore").removeprefix("\ufeff")
     top = list(islice(io.StringIO(start, newline=None), _TOP_LINES))
     require("".join(top).strip(), f"{name} is empty. Give a file with a header and rows.")
-    if len(content) > 2 * MAX_ROWS:
-        _check_rows(name, content.count(b"\n") - 1)
     # Only the shape of the lines counts: cells in unusual formats would mislead the sniffer.
     shapes = re.sub(r'[^,;\t|"\n]+', "x", "".join(top[:60]))
     dialect = clevercsv.Sniffer().sniff(shapes, delimiters=[",", ";", "\t", "|"])

@@ -72,10 +72,11 @@ class PopulationSweeper(Sweeper):
             else:
                 from rnn_jax.sweeping.search import run_search  # Optuna is slow to import
 
-                _check_count(search.trials)
                 seeds = [o for o in swept if o.key_or_group == "seed"]
                 space = [o for o in swept if o not in seeds]
-                run_search(search, space, grid(fixed, seeds), self.launcher.records)
+                repeats = grid(fixed, seeds)
+                _check_count(search.trials * len(repeats))
+                run_search(search, space, repeats, self.launcher.records)
 
     def _overrides(self, arguments: list[str]) -> list[Override]:
         """The file's overrides, then its size's, then the command line's; the last one wins."""
@@ -109,7 +110,7 @@ def _check_count(trials: int) -> None:
     require(
         trials <= MAX_TRIALS,
         f"This sweep has more than {MAX_TRIALS:,} trials, which is the limit. "
-        "Sweep fewer values, or sample them with search.method=random.",
+        "Sweep fewer values, or sample fewer with search.method=random and search.trials.",
     )
 
 

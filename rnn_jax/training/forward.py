@@ -64,9 +64,7 @@ class Forecaster:
         raw, sown = self.network.apply(
             {"params": self.layout.tree(params)}, batch, dropout, mutable="intermediates"
         )
-        raw = raw.reshape(len(levels), -1, horizon, 1 + len(self.quantiles), targets).swapaxes(
-            2, 3
-        )
+        raw = raw.reshape(len(levels), -1, horizon, 1 + len(self.quantiles), targets).swapaxes(2, 3)
         if self.shape.difference:
             raw = raw.cumsum(axis=3) * change
         point = raw[:, :, :1] + levels[:, None, None, -1:] * self.shape.difference
