@@ -51,7 +51,7 @@ class Session:
         self._exits = ExitStack()
         self._ledger: Ledger | None = None
         self._tracker: Tracker | None = None
-        self._lock, self._table_written = threading.Lock(), 0.0
+        self._lock, self._table_due = threading.Lock(), 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -151,7 +151,7 @@ class Session:
                 ledger.records[record.name] = record
                 progress.ended(record)
                 tracker.finished(record.name)
-                if time.monotonic() - self._table_written > _TABLE_SECONDS:
+                if time.monotonic() > self._table_due:
                     self._write_table()
 
         def advance(some: Sequence[Member]) -> None:
@@ -169,8 +169,10 @@ class Session:
             progress.close()
 
     def _write_table(self) -> None:
+        started = time.monotonic()
         write_atomically(self.folder.path / "results.csv", csv_text(*results_table(self.records)))
-        self._table_written = time.monotonic()
+        # A long table is written less often, so that it never takes much of a sweep's time.
+        self._table_due = started + max(_TABLE_SECONDS, 50 * (time.monotonic() - started))
 
 
 def describe_work(members: Sequence[Member], finished: int = 0) -> str:
