@@ -1,5 +1,7 @@
 """Times reading a large CSV beside pandas.read_csv with date parsing, each in its own process.
 
+Each figure is the median of three runs.
+
 python scripts/benchmark_read.py
 """
 
@@ -27,7 +29,10 @@ def main() -> None:
             table = pa.table({"time": times, "value": benchmark_series(rows).round(4)})
             pyarrow.csv.write_csv(table, path)
             for name, code in READERS.items():
-                run = timed([sys.executable, "-c", f"import sys; {code}", path])
+                runs = [
+                    timed([sys.executable, "-c", f"import sys; {code}", path]) for _ in range(3)
+                ]
+                run = sorted(runs)[1]
                 print(f"{rows:,} rows, {name}: {run.seconds:.1f} s, {run.megabytes:,.0f} MB")
 
 

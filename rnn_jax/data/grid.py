@@ -209,8 +209,8 @@ def _even_grid(
     gaps = _gaps(ticks, series) if gaps is None else gaps
     size = int(_commonest(gaps))
     phase = int(_commonest(_sample(ticks) % size))
-    places, rest = np.divmod(ticks - phase, size)
-    if not rest.any():
+    places = (ticks - phase) // size
+    if np.array_equal(places * size + phase, ticks):
         return Grid(Step(kind, size), places, times, phase)
     if jitter:
         near = gaps[np.abs(gaps - np.median(gaps)) <= 2 * jitter * np.median(gaps)]

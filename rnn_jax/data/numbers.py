@@ -130,16 +130,15 @@ def _settle_mark(table: Table, column: pd.Series, cells: pd.Series) -> str:
 
 def _refuse_sentinel(table: Table, name: str, values: np.ndarray) -> None:
     """Stops at a repeated code, such as -200 or 9999, that lies far outside the other values."""
-    seen = values[~np.isnan(values)]
-    for extreme in (seen.min(), seen.max()) if len(seen) else ():
+    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)):
         code = re.fullmatch(
             r"-?(9{2,}(\.9+)?|9{3,}[08]|3276[78]|65535|.*e\+[23]\d)|-([1-9]0{2,}|8{3,}|7{3,})",
             f"{extreme:.10g}",
         )
         if not code:
             continue
-        rest = seen[seen != extreme]
-        count = len(seen) - len(rest)
+        rest = values[(values != extreme) & ~np.isnan(values)]
+        count = np.count_nonzero(values == extreme)
         if count < 2 or len(np.unique(rest[:_SAMPLE])) < 3:
             continue
         distance = np.abs(rest - extreme).min()

@@ -166,7 +166,7 @@ def _check_span(table: Table, stamps: Stamps, grid: Grid, series: np.ndarray, st
 def _refuse_conflicts(
     table: Table, name: str, stamps: Stamps, keys: np.ndarray, values: np.ndarray
 ) -> None:
-    if (np.diff(keys) > 0).all():
+    if (keys[1:] > keys[:-1]).all():
         return
     rows = np.flatnonzero(~np.isnan(values))
     rows = rows[np.argsort(keys[rows], kind="stable")]

@@ -16,6 +16,7 @@ import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
@@ -214,8 +215,14 @@ def _trimmed(column: pd.Series) -> pd.Series:
     """Without padding and stray quotes, and with empty cells missing."""
     if column.dtype.kind != "O":
         return column
-    column = column.astype("str").str.strip(' \t\xa0"')
-    return column.mask(empty) if (empty := column == "").any() else column
+    chunks = []
+    for chunk in pa.chunked_array(column.astype("str")).chunks:
+        trimmed = pc.utf8_trim(chunk, ' \t\xa0"')
+        if pc.any(empty := pc.equal(trimmed, "")).as_py():
+            trimmed = pc.if_else(empty, None, trimmed)
+        chunks.append(chunk if trimmed.equals(chunk) else trimmed)  # most need no second copy
+    cells = pd.array(pa.chunked_array(chunks, pa.large_string()), "str")
+    return pd.Series(cells, column.index, copy=False)
 
 
 def _tidy(name: str, cells: pd.DataFrame, separator: str | None) -> Table:
