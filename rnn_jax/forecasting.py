@@ -1,6 +1,5 @@
 """Forecasts past the end of a series with a stored trial."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,28 +20,15 @@ from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import SHARES, blend
 from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
 from rnn_jax.models.registry import build_baseline, build_network
-from rnn_jax.settings import parse_trial
 from rnn_jax.store.arrays import Arrays, stored_preprocessing
 from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
+from rnn_jax.store.trials import stored_trial
 from rnn_jax.training.forward import QUICK_TO_COMPILE, Forecaster, padded_chunks
 from rnn_jax.training.layout import Layout
 
 _REPLAYED_WINDOWS = 256  # of each series, to adapt the quantiles
 _CHUNK = 64
-
-
-def stored_trial(run: Run, name: str, file: Mapping[str, Any] = {}) -> Trial:
-    """A stored trial's settings. It imports no extension that the user has not loaded."""
-    config = run.config(name)
-    trial = parse_trial({**config, "data": {**config["data"], **file}})
-    for module in trial.model.extension_modules:
-        require(
-            module in sys.modules,
-            f"Trial {name} uses code from the module {module}. If you trust it, give "
-            "--config-dir with its folder (in Python, import it first).",
-        )
-    return trial
 
 
 def forecast(

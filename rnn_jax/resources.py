@@ -16,3 +16,7 @@ def cache_folder(name: str) -> Path:
     import platformdirs  # a bare accelerator image may lack it, and needs no cache
 
     return Path(os.environ.get("RNN_JAX_CACHE") or platformdirs.user_cache_dir("rnn_jax")) / name
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

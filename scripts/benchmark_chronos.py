@@ -15,8 +15,8 @@ from timing import timed
 import rnn_jax
 from rnn_jax.data.problem import Problem
 from rnn_jax.evaluation.metrics import Scorer
-from rnn_jax.forecasting import stored_trial
 from rnn_jax.store.results import describe, ranked
+from rnn_jax.store.trials import stored_trial
 from rnn_jax.sweeping.plan import Planner
 
 SOME = np.s_[::11]

@@ -5,6 +5,7 @@ trees cannot extrapolate a level that training never saw. Fitted trees are store
 """
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,12 @@ import numpy as np
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import Shape, Steps, gather_targets
 from rnn_jax.models.baselines import Validate, Weights, chunks, flat_features
+from rnn_jax.resources import usable_cores
 
 _TUNING_TREES = 16
 _MOST_SAMPLES = 20_000  # for each tree of a forest
 _LEAST_KEPT = 0.7
+_THREADS = min(4, usable_cores())  # few, since a sweep already has a trial on each core
 
 
 def _table(
@@ -97,6 +100,7 @@ class RandomForest:
             max_features=features,
             max_samples=_MOST_SAMPLES if len(x) > _MOST_SAMPLES else None,
             random_state=self.seed,
+            n_jobs=_THREADS,
         ).fit(x, y[:, 0] if y.shape[1] == 1 else y)
         trees = [estimator.tree_ for estimator in forest.estimators_]
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
@@ -135,18 +139,23 @@ class BoostedTrees:
         parts = problem.origins.train, problem.origins.valid
         outputs = problem.shape.horizon * problem.shape.targets
 
-        def examples(relative: bool) -> list[tuple[np.ndarray, ...]]:
-            return [_examples(problem, origins, relative) for origins in parts]
-
-        def error(choice: tuple[bool, int]) -> float:
-            booster = self._boost(examples(choice[0]), outputs // 2, choice[1])
-            return booster.best_score["valid_0"]["l2"]
-
-        relative, leaves = min(itertools.product([False, True], [7, 31]), key=error)
-        chosen, weights = examples(relative), {"relative": np.array(relative)}
-        for output in range(outputs):
-            text = self._boost(chosen, output, leaves).model_to_string()
-            weights[f"output_{output}"] = np.frombuffer(text.encode(), np.uint8)
+        middle, choices = outputs // 2, list(itertools.product([False, True], [7, 31]))
+        examples = [[_examples(problem, o, relative) for o in parts] for relative in (False, True)]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            tried = list(pool.map(lambda c: self._boost(examples[c[0]], middle, c[1]), choices))
+            best = int(np.argmin([booster.best_score["valid_0"]["l2"] for booster in tried]))
+            relative, leaves = choices[best]
+            boosters = pool.map(
+                lambda at: (
+                    self._boost(examples[relative], at, leaves) if at != middle else tried[best]
+                ),
+                range(outputs),
+            )
+            weights = {"relative": np.array(relative)}
+            for at, booster in enumerate(boosters):
+                weights[f"output_{at}"] = np.frombuffer(
+                    booster.model_to_string().encode(), np.uint8
+                )
         return weights
 
     def predict(

@@ -8,11 +8,10 @@ import pandas as pd
 
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.evaluation.predictions import outer_quantiles
-from rnn_jax.forecasting import stored_trial
 from rnn_jax.run_config import RunConfig, WandbConfig
 from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
-from rnn_jax.sweeping.session import Session
+from rnn_jax.store.trials import stored_trial
 
 
 class Backtest(NamedTuple):
@@ -36,6 +35,8 @@ def backtest(
         f"The test part has only {counts.min()} origins, too few for {folds} folds. Lower folds.",
     )
     if refit:
+        from rnn_jax.sweeping.session import Session  # JAX is slow to import
+
         require(frame is not None or trial.data.name != "frame", "Give the frame to refit on.")
         out = run.folder.path / "backtests" / f"{name}_{folds}_folds"
         trials = [

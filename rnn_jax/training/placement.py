@@ -1,6 +1,5 @@
 """Where a population runs: one member a thread, vmapped over devices, or one batch over devices."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,14 +8,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from rnn_jax.resources import usable_cores
 from rnn_jax.run_config import EngineConfig
 
 _HOST_BUDGET = 4 * 1024**3  # for devices that report no memory limit
 _MEMORY_SHARE = 0.7
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rnn_jax.errors import InputError, require
+from rnn_jax.resources import usable_cores
 from rnn_jax.run_config import ClusterConfig, EngineConfig
 from rnn_jax.store.workers import Workers
 from rnn_jax.sweeping.crews.worker import Assignment, Worker, raise_for
@@ -17,7 +18,6 @@ from rnn_jax.sweeping.recorder import Recorder
 from rnn_jax.sweeping.signals import stop_on_signals
 from rnn_jax.training.engine import populations
 from rnn_jax.training.member import Member
-from rnn_jax.training.placement import usable_cores
 
 try:
     import submitit
