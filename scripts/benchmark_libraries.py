@@ -14,7 +14,7 @@ import pandas as pd
 from timing import time_rnn_jax, timed, write_series
 
 LIBRARIES = ("rnn_jax", "keras", "neuralforecast")
-SIZES = {"history": 40, "hidden": 32, "dropout": 0.1, "batch": 32, "lr": 2e-3}
+SIZES = {"history": 40, "hidden": 32, "dropout": 0.1, "batch": 32, "lr": 2e-3, "seeds": 4}
 OURS = (
     "train -m model=lstm data.horizon=1 data.history={history} model.hidden={hidden} "
     "model.dropout={dropout} train.batch={batch} train.lr={lr} train.epochs={epochs} "
@@ -22,9 +22,9 @@ OURS = (
 )
 
 
-def run(library: str, python: str, epochs: int, seeds: int) -> tuple[float, np.ndarray]:
+def run(library: str, python: str, epochs: int) -> tuple[float, np.ndarray]:
     """The whole process's seconds, and the mean over seeds of the best error up to each epoch."""
-    spec = {**SIZES, "epochs": epochs, "seeds": seeds, "library": library}
+    spec = {**SIZES, "epochs": epochs, "library": library}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         series = write_series(folder, 6000)
@@ -44,13 +44,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable)
     python = parser.parse_args().peer_python
-    curves = {library: run(library, python, epochs=20, seeds=2)[1] for library in LIBRARIES}
+    curves = {library: run(library, python, epochs=20)[1] for library in LIBRARIES}
     goal = 1.02 * max(curve[-1] for curve in curves.values())
     print(f"The error to reach: {goal:.4f}\n| Library | Epochs | Validation MSE | Seconds |")
     print("| --- " * 4 + "|")
     for library, curve in curves.items():
         epochs = int(np.argmax(curve <= goal)) + 1
-        seconds, errors = run(library, python, epochs, seeds=6)
+        seconds, errors = run(library, python, epochs)
         print(f"| {library} | {epochs} | {errors[-1]:.4f} | {seconds:.1f} |", flush=True)
 
 
