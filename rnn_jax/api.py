@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from rnn_jax import forecasting
 from rnn_jax.config import DataConfig
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.run_config import RunConfig
@@ -19,7 +18,6 @@ from rnn_jax.store.run import Run
 from rnn_jax.sweeping.backtest import Backtest, backtest
 from rnn_jax.sweeping.compose import assign, compose_trials
 from rnn_jax.sweeping.overrides import python_value
-from rnn_jax.sweeping.session import Session
 
 
 class Model(Run):
@@ -27,8 +25,10 @@ class Model(Run):
 
     def predict(self, frame: pd.DataFrame | None = None, trial: str | None = None) -> pd.DataFrame:
         """Forecasts past the end of `frame`, or of the data that it was trained on."""
+        from rnn_jax.forecasting import forecast  # JAX is slow to import
+
         name, frame = self.name(trial), self._frame if frame is None else frame
-        return self._in_layout(forecasting.forecast(self, name, frame)[0], name, frame)
+        return self._in_layout(forecast(self, name, frame)[0], name, frame)
 
     def backtest(
         self,
@@ -99,6 +99,8 @@ def sweep(
     **keys: Any,
 ) -> Model:
     """Trains every combination of the values in `grid`. The other arguments are those of `fit`."""
+    from rnn_jax.sweeping.session import Session  # JAX is slow to import
+
     grid, fixed = _dotted(grid), _dotted({**(settings or {}), **keys})
     run: dict[str, Any] = {"wandb": {"mode": "disabled"}}
     for key in [key for key in fixed if key.partition(".")[0] in keys_of(RunConfig)]:

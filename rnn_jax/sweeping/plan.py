@@ -60,7 +60,9 @@ class Planner:
         problem = self._problems[key]
         if trial.train.epochs is None:
             batches = -(-len(problem.origins.train) // trial.train.batch) * problem.shape.targets
-            epochs = min(max(round(trial.train.steps / batches), _EPOCHS.start), _EPOCHS.stop)
+            # A long horizon makes each step dearer, and gives it more targets to learn from.
+            steps = trial.train.steps / min(max(problem.shape.horizon / 12, 1), 2)
+            epochs = min(max(round(steps / batches), _EPOCHS.start), _EPOCHS.stop)
             trial = replace(trial, train=replace(trial.train, epochs=epochs))
         code = _own_code()
         if isinstance(trial.model, NetworkConfig):
