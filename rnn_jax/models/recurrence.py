@@ -1,8 +1,8 @@
 """Runs a gated cell over time, with a gradient that keeps only the recurrence in its loops.
 
 Input projections and weight gradients are one large product each, outside the loops. All gates
-of a product share one tanh, since sigmoid(z) = (tanh(z / 2) + 1) / 2, and its output is the only
-residual saved besides the state.
+of a product share one tanh, since sigmoid(z) = (tanh(z / 2) + 1) / 2. One buffer for each product
+holds in turn its input projections, its activated gates and their gradients.
 """
 
 from collections.abc import Callable
@@ -65,45 +65,38 @@ def _split(loop: Loop, name: str, joined: Array) -> list[Array]:
 def _forward(
     loop: Loop, weights: Weights, x: Array, skip: Array | None, saving: bool = True
 ) -> tuple[Array, Any]:
-    def advance(
-        held: tuple[State, ByProduct], now: tuple[Array, Array | None]
-    ) -> tuple[Any, State]:
-        (state, gates), (t, skip_now) = held, now
+    def advance(held: tuple[State, State, ByProduct], t: Array) -> tuple[Any, None]:
+        state, trail, gates = held
 
         def squash(name: str, h: Array) -> list[Array]:
             w, drive = weights[name], _at(gates[name], t)
             squashed = jnp.tanh(drive + h @ w["state"] + w["bias"])
-            if saving:  # in the place of the input projection, which is done with
-                gates[name] = lax.dynamic_update_index_in_dim(
-                    gates[name], squashed, t, 0, allow_negative_indices=False
-                )
+            if saving:
+                gates[name] = _put(gates[name], squashed, t)
             return _split(loop, name, squashed)
 
-        new = _step(loop, state, squash, skip_now)
-        return (new, gates), new
+        state = _step(loop, state, squash, _at(skip, t))
+        return (state, _put(trail, state, t + (not loop.reverse)), gates), None
 
     hidden = next(iter(weights.values()))["state"].shape[0]
-    start = (jnp.zeros((x.shape[1], hidden), x.dtype),) * loop.cell.states
+    # Every state in time order, with the zero state at the end where the loop starts.
+    trail = (jnp.zeros((len(x) + 1, x.shape[1], hidden), x.dtype),) * loop.cell.states
     drives = {name: x @ w["input"] for name, w in weights.items()}
-    (_, squashed), states = lax.scan(
+    (_, trail, squashed), _ = lax.scan(
         advance,
-        (start, drives),
-        (jnp.arange(len(x)), skip),
+        (_at(trail, 0), trail, drives),
+        jnp.arange(len(x)),
         reverse=loop.reverse,
         unroll=loop.unroll,
     )
-    return states[0], (weights, x, skip, states, squashed)
-
-
-def _at(array: Array, t: Array | int) -> Array:
-    return lax.dynamic_index_in_dim(array, t, keepdims=False, allow_negative_indices=False)
+    return trail[0][:-1] if loop.reverse else trail[0][1:], (weights, x, skip, trail, squashed)
 
 
 def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array, None]:
-    weights, x, skip, states, squashed = saved
-    before = tuple(_previous(state, loop.reverse) for state in states)
+    weights, x, skip, trail, squashed = saved
     # Transposed once, or the loop would do it at every step.
     flipped = lax.optimization_barrier({name: w["state"].T for name, w in weights.items()})
+    taps = {name: jnp.zeros_like(a[0]) for name, a in squashed.items()}
 
     def replay(state: State, taps: ByProduct, known: ByProduct, skip_now: Array | None) -> Any:
         """One step from its saved gates. `taps` is zero and collects each product's gradient."""
@@ -116,16 +109,30 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
 
         return _step(loop, state, squash, skip_now), multiplied
 
-    taps = {name: jnp.zeros_like(a[0]) for name, a in squashed.items()}
+    def fetch(gates: ByProduct, t: Array | int) -> Any:
+        return _at(trail, t + loop.reverse), *_at((gates, skip, d_outputs), t)
 
-    def retreat(d_state: State, now: Any) -> tuple[State, ByProduct]:
-        state, known, skip_now, d_output = now
+    def retreat(held: tuple[State, ByProduct, Any], t: Array) -> tuple[Any, None]:
+        d_state, gates, fetched = held
+        state, known, skip_now, d_output = fetched or fetch(gates, t)
         _, pull = jax.vjp(lambda s, t: replay(s, t, known, skip_now)[0], state, taps)
-        return pull((d_state[0] + d_output, *d_state[1:]))
+        d_state, d_gates = pull((d_state[0] + d_output, *d_state[1:]))
+        gates = _put(gates, d_gates, t)
+        following = t + (1 if loop.reverse else -1) + _zero_after(d_state)
+        return (d_state, gates, fetched and fetch(gates, following)), None
 
-    d_last = tuple(jnp.zeros_like(state[0]) for state in states)
-    d_drives = _scan_ahead(retreat, d_last, (before, squashed, skip, d_outputs), loop)
+    before = tuple(states[1:] if loop.reverse else states[:-1] for states in trail)
     _, multiplied = jax.vmap(replay, (0, None, 0, 0))(before, taps, squashed, skip)
+    # XLA on CPU does not vectorise arithmetic fused with slicing, so fetch one step early.
+    early = jax.default_backend() == "cpu"
+    first = fetch(squashed, 0 if loop.reverse else len(x) - 1) if early else None
+    (_, d_drives, _), _ = lax.scan(
+        retreat,
+        (tuple(jnp.zeros_like(states[0]) for states in trail), squashed, first),
+        jnp.arange(len(x)),
+        reverse=not loop.reverse,
+        unroll=loop.unroll,
+    )
     d_weights = {name: _weight_gradients(x, multiplied[name], d) for name, d in d_drives.items()}
     d_x = [d @ weights[name]["input"].T for name, d in d_drives.items()]
     return d_weights, sum(d_x[1:], d_x[0]), None
@@ -148,11 +155,6 @@ def _known_tanh(z: Array, value: Array) -> Array:
 _known_tanh.defjvps(lambda dz, _, z, value: dz * (1 - value * value), None)
 
 
-def _previous(states: Array, reverse: bool) -> Array:
-    zero = jnp.zeros_like(states[:1])
-    return jnp.concatenate([states[1:], zero] if reverse else [zero, states[:-1]])
-
-
 def _weight_gradients(x: Array, h: Array, d_drive: Array) -> dict[str, Array]:
     """The gradients of W, U and b from one product, which reads `d_drive` only once."""
     rows = jnp.concatenate([x, h, jnp.ones_like(x[..., :1])], axis=-1)
@@ -160,26 +162,16 @@ def _weight_gradients(x: Array, h: Array, d_drive: Array) -> dict[str, Array]:
     return {"input": joint[: x.shape[-1]], "state": joint[x.shape[-1] : -1], "bias": joint[-1]}
 
 
-def _scan_ahead(step: Callable[[Any, Any], Any], carry: Any, xs: Any, loop: Loop) -> Any:
-    """The outputs of a scan against the loop's direction.
+def _at(arrays: Any, t: Array | int) -> Any:
+    take = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+    return jax.tree.map(lambda a: take(a, t), arrays)
 
-    On CPU each step's inputs are fetched one step early: XLA does not vectorise arithmetic that
-    is fused with the slicing.
-    """
-    scan = partial(lax.scan, reverse=not loop.reverse, unroll=loop.unroll)
-    if jax.default_backend() != "cpu":
-        return scan(step, carry, xs)[1]
-    length = len(jax.tree.leaves(xs)[0])
-    first, move = (0, 1) if loop.reverse else (length - 1, -1)
 
-    def fetch(t: Array | int) -> Any:
-        return jax.tree.map(lambda a: _at(a, t), xs)
+def _put(arrays: Any, rows: Any, t: Array) -> Any:
+    put = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
+    return jax.tree.map(lambda a, row: put(a, row, t), arrays, rows)
 
-    def ahead(held: Any, _: None) -> Any:
-        carry, x, t = held
-        carry, y = step(carry, x)
-        # Always zero. A fetch that depends on the step may overwrite its inputs without a copy.
-        t += move + sum((a[0, 0] > jnp.inf).astype(jnp.int32) for a in carry)
-        return (carry, fetch(t), t), y
 
-    return scan(ahead, (carry, fetch(first), first), None, length=length)[1]
+def _zero_after(state: State) -> Array | int:
+    """Zero, once `state` is computed. A fetch that waits for it may reuse its step's buffers."""
+    return sum((a[0, 0] > jnp.inf).astype(jnp.int32) for a in state)
