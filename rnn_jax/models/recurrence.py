@@ -1,8 +1,8 @@
 """Runs a gated cell over time, with a gradient that keeps only the recurrence in its loops.
 
 Input projections and weight gradients are one large product each, outside the loops. All gates
-of a product share one tanh, since sigmoid(z) = (tanh(z / 2) + 1) / 2. One buffer for each product
-holds in turn its input projections, its activated gates and their gradients.
+of a product share one tanh, since sigmoid(z) = (tanh(z / 2) + 1) / 2, and its output is the only
+residual saved besides the state.
 """
 
 from collections.abc import Callable
@@ -109,26 +109,19 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
 
         return _step(loop, state, squash, skip_now), multiplied
 
-    def fetch(gates: ByProduct, t: Array | int) -> Any:
-        return _at(trail, t + loop.reverse), *_at((gates, skip, d_outputs), t)
-
-    def retreat(held: tuple[State, ByProduct, Any], t: Array) -> tuple[Any, None]:
-        d_state, gates, fetched = held
-        state, known, skip_now, d_output = fetched or fetch(gates, t)
+    def retreat(held: tuple[State, ByProduct], t: Array) -> tuple[Any, None]:
+        d_state, gates = held
+        known, skip_now, d_output = _at((gates, skip, d_outputs), t)
+        state = _at(trail, t + loop.reverse)
         _, pull = jax.vjp(lambda s, t: replay(s, t, known, skip_now)[0], state, taps)
         d_state, d_gates = pull((d_state[0] + d_output, *d_state[1:]))
-        gates = _put(gates, d_gates, t)
-        following = t + (1 if loop.reverse else -1) + _zero_after(d_state)
-        return (d_state, gates, fetched and fetch(gates, following)), None
+        return (d_state, _put(gates, _after(d_state, d_gates), t)), None
 
     before = tuple(states[1:] if loop.reverse else states[:-1] for states in trail)
     _, multiplied = jax.vmap(replay, (0, None, 0, 0))(before, taps, squashed, skip)
-    # XLA on CPU does not vectorise arithmetic fused with slicing, so fetch one step early.
-    early = jax.default_backend() == "cpu"
-    first = fetch(squashed, 0 if loop.reverse else len(x) - 1) if early else None
-    (_, d_drives, _), _ = lax.scan(
+    (_, d_drives), _ = lax.scan(
         retreat,
-        (tuple(jnp.zeros_like(states[0]) for states in trail), squashed, first),
+        (tuple(jnp.zeros_like(states[0]) for states in trail), squashed),
         jnp.arange(len(x)),
         reverse=not loop.reverse,
         unroll=loop.unroll,
@@ -172,6 +165,7 @@ def _put(arrays: Any, rows: Any, t: Array) -> Any:
     return jax.tree.map(lambda a, row: put(a, row, t), arrays, rows)
 
 
-def _zero_after(state: State) -> Array | int:
-    """Zero, once `state` is computed. A fetch that waits for it may reuse its step's buffers."""
-    return sum((a[0, 0] > jnp.inf).astype(jnp.int32) for a in state)
+def _after(state: State, arrays: ByProduct) -> ByProduct:
+    """`arrays`, once `state` is computed. A write that might precede a read copies its buffer."""
+    zero = sum((a[0, 0] > jnp.inf).astype(a.dtype) for a in state)
+    return {name: array + zero for name, array in arrays.items()}
