@@ -13,6 +13,7 @@ import pandas as pd
 from rnn_jax.config import DataConfig
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.run_config import RunConfig
+from rnn_jax.runtime import rare_collections
 from rnn_jax.settings import keys_of, parse
 from rnn_jax.store.run import Run
 from rnn_jax.sweeping.backtest import Backtest, backtest
@@ -23,6 +24,7 @@ from rnn_jax.sweeping.overrides import python_value
 class Model(Run):
     """A trained run or sweep. Methods use its best trial by validation unless one is named."""
 
+    @rare_collections()
     def predict(self, frame: pd.DataFrame | None = None, trial: str | None = None) -> pd.DataFrame:
         """Forecasts past the end of `frame`, or of the data that it was trained on."""
         from rnn_jax.forecasting import forecast  # JAX is slow to import
@@ -30,6 +32,7 @@ class Model(Run):
         name, frame = self.name(trial), self._frame if frame is None else frame
         return self._in_layout(forecast(self, name, frame)[0], name, frame)
 
+    @rare_collections()
     def backtest(
         self,
         frame: pd.DataFrame | None = None,
@@ -43,6 +46,7 @@ class Model(Run):
         frame = self._frame if frame is None else frame
         return backtest(self, self.name(trial), folds, refit, stride, frame)
 
+    @rare_collections()
     def report(
         self, path: str | Path, reference: Sequence[str] = (), tune: Sequence[str] | None = None
     ) -> Path:
@@ -92,6 +96,7 @@ def fit(
     return model
 
 
+@rare_collections()
 def sweep(
     frame: pd.DataFrame | None,
     grid: Mapping[str, Sequence[Any]],

@@ -9,10 +9,9 @@ import signal
 import sys
 from typing import NoReturn
 
-from rnn_jax.errors import InputError, TrialsFailed, choices
+from rnn_jax.errors import WORK_IS_KEPT, InputError, TrialsFailed, choices
 from rnn_jax.resources import bundled
-
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's default, collecting slows imports and tracing
+from rnn_jax.runtime import rare_collections
 
 COMMANDS = {
     "train": """\
@@ -79,23 +78,23 @@ def main(arguments: list[str] | None = None) -> int:
 
 def exit_with_main() -> NoReturn:
     """The installed command."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    status = main()
+    with rare_collections():
+        status = main()
+        gc.freeze()  # spares a last collection
     if status > 128:  # all is saved, but a compilation or a tree fit may still be running
         sys.stdout.flush()
         os._exit(status)
-    gc.freeze()  # spares a last collection
     sys.exit(status)
 
 
 def _explain(error: BaseException) -> tuple[int, str]:
-    again = "Finished work is kept: the same command with the same out continues."
     if isinstance(error, KeyboardInterrupt):
-        return 128 + getattr(error, "number", signal.SIGINT), f"Stopped. {again}"
+        return 128 + getattr(error, "number", signal.SIGINT), f"Stopped. {WORK_IS_KEPT}"
     if isinstance(error, MemoryError):
         return 1, "Error: out of memory. Give a file with fewer rows or columns, or more memory."
     if isinstance(error, OSError):
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = f"Free some disk space. {again}" if is_full else "Check the path and permissions."
+        remedy = "Check the path and permissions."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = f"Free some disk space. {WORK_IS_KEPT}"
         return 1, f"Error: {error.strerror or error}: {error.filename or ''}. {remedy}"
     return 2 if isinstance(error, InputError) else 1, f"Error: {error}"

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+WORK_IS_KEPT = "Finished work is kept: the same command with the same out continues."
+
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message gives the cause and the remedy."""

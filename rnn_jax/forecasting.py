@@ -92,7 +92,7 @@ def predict(
         return build_baseline(trial).predict(weights, steps, shape, origins)[:, None]
     own = {k: w for k, w in weights.items() if k != SHARES and not k.startswith("calibration/")}
     layout = Layout(traverse_util.unflatten_dict(own, sep="/"))
-    params = np.concatenate([own[name].ravel() for name in layout.shapes])
+    params = jax.device_put(np.concatenate([own[name].ravel() for name in layout.shapes]))
     network = build_network(trial.model, shape)
     forecaster = Forecaster(network, layout, shape, trial.model.quantiles or ())
     # Windows are gathered here, so that the compile cache also serves a file of another length.

@@ -3,7 +3,6 @@
 It reads finished trials from the run folder. Online, a few running trials also stream their curves.
 """
 
-import gc
 import importlib
 import json
 import os
@@ -15,6 +14,7 @@ from typing import Any, TextIO
 
 from rnn_jax.config import listed
 from rnn_jax.run_config import WandbConfig
+from rnn_jax.runtime import rare_collections
 from rnn_jax.store.files import flatten, write_json
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.results import describe, results_table
@@ -179,5 +179,5 @@ def serve(requests: TextIO, answers: TextIO) -> None:
 
 if __name__ == "__main__":
     channel, sys.stdout = sys.stdout, sys.stderr
-    gc.set_threshold(100_000)
-    serve(sys.stdin, channel)
+    with rare_collections():
+        serve(sys.stdin, channel)

@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from rnn_jax.models.fusion import computed_once
 from rnn_jax.models.layers import dense, uniform_init
 from rnn_jax.models.reweighting import Context, Reweighting
 
@@ -59,6 +60,7 @@ class Scorer(nn.Module):
                 shift += factor - 1
         if present is not None:
             shift = jnp.where(present[:, None], shift, -jnp.inf)
+        states, scale, shift = computed_once((states, scale, shift))
         rows = states.reshape(-1, states.shape[-1])  # a plain matrix spares XLA two transposes
         return Memory(
             states,

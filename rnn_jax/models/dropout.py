@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
 
+from rnn_jax.models.fusion import computed_once
+
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
@@ -32,8 +34,8 @@ def drop(x: Array, dropout: Dropout | None, site: int) -> Array:
     """Zeroes units and scales the rest up. Each place in a model has its own `site` number."""
     if dropout is None:
         return x
-    key = _mix(dropout.key + np.uint32(site))
+    key = computed_once(_mix(dropout.key + np.uint32(site)))
     units = jnp.arange(math.prod(x.shape), dtype=jnp.uint32).reshape(x.shape)
     bits = (_mix(units * _GOLDEN ^ key) >> 8).astype(jnp.int32)
     keep = bits >= (dropout.rate * 2**24).astype(jnp.int32)
-    return x * jnp.where(keep, 1 / (1 - dropout.rate), 0)
+    return computed_once(computed_once(x) * jnp.where(keep, 1 / (1 - dropout.rate), 0))

@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from rnn_jax.models.cells import Activation, GatedCell, State, Weights
+from rnn_jax.models.fusion import computed_once
 
 ByProduct = dict[str, Array]
 
@@ -111,7 +112,7 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
 
     def retreat(held: tuple[State, ByProduct], t: Array) -> tuple[Any, None]:
         d_state, gates = held
-        known, skip_now, d_output = _at((gates, skip, d_outputs), t)
+        known, skip_now, d_output = computed_once(_at((gates, skip, d_outputs), t))
         state = _at(trail, t + loop.reverse)
         _, pull = jax.vjp(lambda s, t: replay(s, t, known, skip_now)[0], state, taps)
         d_state, d_gates = pull((d_state[0] + d_output, *d_state[1:]))

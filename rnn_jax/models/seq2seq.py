@@ -11,6 +11,7 @@ from rnn_jax.data.windows import Batch, Shape
 from rnn_jax.models.attention import Memory, Reweightings, Scorer
 from rnn_jax.models.cells import State
 from rnn_jax.models.dropout import Dropout, drop
+from rnn_jax.models.fusion import computed_once
 from rnn_jax.models.layers import CellClass, Recurrent, dense, skipped_steps, time_major
 from rnn_jax.models.reweighting import Context, lags
 
@@ -74,6 +75,7 @@ class DecoderStep(nn.Module):
         inputs = jnp.concatenate([previous, context, known], axis=-1)
         state, s = PeepholeCell(self.hidden, name="cell")(state, inputs)
         output = dense(self.outputs, "output")(jnp.concatenate([s, context], axis=-1))
+        state, output = computed_once((state, output))
         point = output[:, : previous.shape[1]]
         return (state, point), (output, [weights for _, weights in attended])
 

@@ -1,7 +1,7 @@
 """The Hydra launcher: it takes a whole batch of jobs, and trains them as populations."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from hydra.core.utils import JobReturn, JobStatus
@@ -35,7 +35,7 @@ class PopulationLauncher(Launcher):
     @contextmanager
     def sweeping(self, swept: Sequence[str]) -> Iterator[None]:
         """Launches inside this block go into one folder, with a column for each swept key."""
-        with head_start(self.settings.wandb):
+        with nullcontext() if self.settings.dry_run else head_start(self.settings.wandb):
             from rnn_jax.sweeping.console import ranked_tables  # pandas and JAX are slow to import
             from rnn_jax.sweeping.session import Session
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from rnn_jax.data.windows import Batch, Shape, Steps, gather
 from rnn_jax.models.dropout import Dropout
+from rnn_jax.models.fusion import computed_once
 from rnn_jax.training.layout import Layout
 
 # For code that runs too briefly to repay an optimising compiler.
@@ -52,6 +53,7 @@ class Forecaster:
         The first head is the point forecast. The others are quantiles, which never cross.
         """
         _, horizon, targets = self.shape[:3]
+        batch = batch._replace(values=computed_once(batch.values))
         levels = batch.values[..., :targets]
         if self.shape.difference:
             changes = jnp.diff(levels, axis=1, prepend=levels[:, :1]) / change
@@ -64,6 +66,7 @@ class Forecaster:
         raw, sown = self.network.apply(
             {"params": self.layout.tree(params)}, batch, dropout, mutable="intermediates"
         )
+        raw = computed_once(raw)
         raw = raw.reshape(len(levels), -1, horizon, 1 + len(self.quantiles), targets).swapaxes(2, 3)
         if self.shape.difference:
             raw = raw.cumsum(axis=3) * change

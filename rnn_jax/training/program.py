@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 _CPU_OPTIONS: Any = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # our kernels are too small to split
+    # Our kernels are too small to split, and the expander would undo `computed_once`.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
     "xla_backend_optimization_level": 1,  # higher levels fail to vectorise fused slices
 }
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache

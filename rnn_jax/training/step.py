@@ -13,6 +13,7 @@ from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.windows import Steps, gather_targets
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.dropout import Dropout
+from rnn_jax.models.fusion import computed_once
 from rnn_jax.training.forward import Forecaster
 
 NO_WINDOW = -1  # pads the last batch of an epoch
@@ -95,13 +96,13 @@ class Learner(Forecaster):
         """The mean loss over observed targets, with each network of an ensemble on its own."""
         real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
         target, seen = gather_targets(steps, self.shape, origins)
+        target, counted = computed_once((target[:, None], seen & real[:, None, None]))
         dropout = Dropout.at_step(hyper.dropout, hyper.seed, step)
-        forecast, target = self.forward(params, steps, origins, dropout)[0], target[:, None]
+        forecast = computed_once(self.forward(params, steps, origins, dropout)[0])
         losses = pointwise_loss(self.loss, forecast[:, :, 0] - target, hyper.huber_delta)
         for head, level in enumerate(self.quantiles, 1):
             miss = target - forecast[:, :, head]
             losses += jnp.maximum(level * miss, (level - 1) * miss) / len(self.quantiles)
-        counted = seen & real[:, None, None]
         return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum()
 
     def train(

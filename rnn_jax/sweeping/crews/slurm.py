@@ -12,6 +12,7 @@ from typing import Any
 from rnn_jax.errors import InputError, require
 from rnn_jax.resources import usable_cores
 from rnn_jax.run_config import ClusterConfig, EngineConfig
+from rnn_jax.runtime import keep_freed_memory
 from rnn_jax.store.workers import Workers
 from rnn_jax.sweeping.crews.worker import Assignment, Worker, raise_for
 from rnn_jax.sweeping.recorder import Recorder
@@ -39,6 +40,7 @@ class Job(submitit.helpers.Checkpointable):
     engine: EngineConfig
 
     def __call__(self, assignment: Assignment) -> str:
+        keep_freed_memory()
         return Worker(self.engine).run(assignment)
 
 

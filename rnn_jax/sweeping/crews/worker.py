@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from rnn_jax.errors import InputError, TrialsFailed, require
+from rnn_jax.errors import WORK_IS_KEPT, InputError, TrialsFailed, require
 from rnn_jax.run_config import EngineConfig
 from rnn_jax.settings import parse_trial
 from rnn_jax.store.folder import RunFolder
@@ -98,7 +98,4 @@ def raise_for(failures: dict[str, str]) -> None:
     """`failures` holds each worker's answer, under its name."""
     for name, reason in failures.items():
         if reason:
-            raise TrialsFailed(
-                f"{name} did not finish. {reason} "
-                "Finished work is kept: the same command with the same out continues."
-            )
+            raise TrialsFailed(f"{name} did not finish. {reason} {WORK_IS_KEPT}")
