@@ -24,8 +24,9 @@ from rnn_jax.store.arrays import Arrays, stored_preprocessing
 from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
 from rnn_jax.store.trials import stored_trial
-from rnn_jax.training.forward import QUICK_TO_COMPILE, Forecaster, padded_chunks
+from rnn_jax.training.forward import QUICK_TO_COMPILE, Forecaster, numerics, padded_chunks
 from rnn_jax.training.layout import Layout
+from rnn_jax.training.placement import usable_devices
 
 _REPLAYED_WINDOWS = 256  # of each series, to adapt the quantiles
 _CHUNK = 64
@@ -92,7 +93,8 @@ def predict(
         return build_baseline(trial).predict(weights, steps, shape, origins)[:, None]
     own = {k: w for k, w in weights.items() if k != SHARES and not k.startswith("calibration/")}
     layout = Layout(traverse_util.unflatten_dict(own, sep="/"))
-    params = jax.device_put(np.concatenate([own[name].ravel() for name in layout.shapes]))
+    params = np.concatenate([own[name].ravel() for name in layout.shapes])
+    params = jax.device_put(params, usable_devices()[0])
     network = build_network(trial.model, shape)
     forecaster = Forecaster(network, layout, shape, trial.model.quantiles or ())
     # Windows are gathered here, so that the compile cache also serves a file of another length.
@@ -101,7 +103,7 @@ def predict(
         compiler_options=QUICK_TO_COMPILE if len(origins) <= _REPLAYED_WINDOWS else None,
     )
     chunks = []
-    with jax.default_matmul_precision("highest"):
+    with numerics():
         for some, padded in padded_chunks(origins, 1 if len(origins) == 1 else _CHUNK):
             forecasts = np.asarray(forward(params, gather(steps, shape, padded), steps.change))
             chunks.append(blend(forecasts[: len(some)], weights[SHARES]))

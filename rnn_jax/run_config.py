@@ -55,7 +55,9 @@ class SearchConfig(Settings):
     finalists: int = 2
 
     def __post_init__(self) -> None:
-        self._at_least(0, "seed")
+        require(
+            0 <= self.seed < 2**32, f"search.seed must be from 0 to 4294967295, not {self.seed}."
+        )
         self._at_least(1, "trials", "batch", "first_rung", "finalists")
         self._at_least(2, "reduction")
 

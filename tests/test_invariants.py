@@ -1,5 +1,10 @@
 """The first three invariants of docs/architecture.md, for every model, through the public API."""
 
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,11 +62,23 @@ def test_an_absent_row_is_the_same_as_a_blank():
 
 
 def test_the_data_and_model_layers_import_neither_hydra_nor_wandb():
-    import subprocess
-    import sys
-
     code = (
         "import sys, rnn_jax.training.engine, rnn_jax.evaluation.intervals\n"
         "print(sorted({'hydra', 'omegaconf', 'wandb', 'pydantic', 'clevercsv'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_imports_point_one_way():
+    order = "__init__ __main__ cli commands api sweeping report forecasting mirror tracking store"
+    order += " training evaluation models data settings run_config config runtime resources errors"
+    rank, package = order.split().index, Path(rnn_jax.__file__).parent
+    upward = [
+        (path.name, node.module)
+        for path in package.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("rnn_jax.")
+        if rank(node.module.split(".")[1])
+        < rank(path.relative_to(package).parts[0].removesuffix(".py"))
+    ]
+    assert upward == []

@@ -1,5 +1,6 @@
 import json
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,6 +170,68 @@ def test_another_hydra_launcher_gives_the_same_results(train, tmp_path):
     train("-m", "seed=0,1")
     train("-m", "seed=0,1", "hydra/launcher=basic", f"out={tmp_path / 'basic'}")
     assert results(tmp_path, "basic/1")["test_mse"][0] == results(tmp_path)["test_mse"][1]
+
+
+def test_relative_paths_survive_hydras_change_of_folder(train, series_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "load.csv").write_bytes(series_file.read_bytes())
+    elsewhere = "hydra/launcher=basic", "hydra.job.chdir=true"
+    train("-m", "model=ridge", "data.path=load.csv", "out=here", *elsewhere)
+    assert results(tmp_path, "here/0")["status"][0] == "done"
+
+
+def test_another_sweepers_batches_form_one_sweep(train, tmp_path):
+    batches = "hydra/sweeper=basic", "hydra.sweeper.max_batch_size=1"
+    for _ in range(2):  # the second command finds all finished
+        train("-m", "model=ridge", "data.history=6,12,24", *batches)
+        assert results(tmp_path)["data.history"].tolist() == [6, 12, 24]
+
+
+@pytest.mark.parametrize("key", ["hydra.run.dir", "hydra.sweep.dir"])
+def test_hydras_output_folder_stands_in_for_out(train, tmp_path, key):
+    train("model=naive", "out=null", f"{key}={tmp_path}/h${{data.history}}")
+    assert results(tmp_path, "h12")["status"][0] == "done"
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("train.lr=interval(1e-3,inf)", "must be finite"),
+        ("model.hidden=range(4,4)", "no values"),
+        ("model.hidden=range(4,8,0)", "steps of 0"),
+        ("model.hidden=range(4,1000000000)", "more than 100,000 values"),
+        ("search.seed=4294967296", "search.seed must be"),
+    ],
+)
+def test_a_search_that_optuna_cannot_draw_gets_a_message(train, argument, message):
+    assert message in train("-m", "search.method=random", argument, status=2)
+
+
+def test_rounding_keeps_a_draw_inside_its_range(train, tmp_path):
+    train("-m", "search.method=random", "search.trials=3", "train.average=interval(0.9999,0.99999)")
+    averages = results(tmp_path)["train.average"]
+    assert averages.nunique() == 3 and averages.between(0.9999, 0.99999).all()
+
+
+def test_the_users_jax_settings_change_no_result(train, tmp_path):
+    train()
+    expected = rnn_jax.load(tmp_path / "run").predict()
+    settings = {"jax_enable_x64": True, "jax_default_prng_impl": "rbg"}
+    usual = {name: getattr(jax.config, name) for name in settings}
+    try:
+        for name, value in settings.items():
+            jax.config.update(name, value)
+        train(f"out={tmp_path / 'other'}")
+        pd.testing.assert_frame_equal(rnn_jax.load(tmp_path / "other").predict(), expected)
+    finally:
+        for name, value in usual.items():
+            jax.config.update(name, value)
+
+
+def test_a_platform_that_jax_lacks_gets_a_message(tmp_path):
+    process = start("train", "model=rnn", f"out={tmp_path / 'run'}", JAX_PLATFORMS="none")
+    assert "JAX cannot start" in finish(process, status=2)
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("method", ["random", "tpe"])

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -81,7 +82,8 @@ def run_job(config: DictConfig) -> float | None:
     assert isinstance(trial, dict)
     for group in ("data", "model"):
         trial[group]["name"] = job.runtime.choices.get(group) or trial[group]["name"]
-    with Session(replace(settings, out=str(out))) as session:
+    # Paths count from where the command was typed, even with hydra.job.chdir.
+    with chdir(job.runtime.cwd), Session(replace(settings, out=str(out))) as session:
         (record,) = session.run([parse_trial(trial)], [{}])  # type: ignore[arg-type]
     TrialsFailed.raise_for([record.status])
     return record.metrics["valid_mse"]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.store.folder import Record
@@ -23,12 +24,17 @@ class PopulationLauncher(Launcher):
     def __init__(self) -> None:
         self._session: Session | None = None
         self._swept: Sequence[str] = ()
+        self._launched: list[Sequence[str]] = []
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
         loader, name = hydra_context.config_loader, config.hydra.job.config_name
         self.settings = run_config(config)
+        typed = {text.partition("=")[0].lstrip("+") for text in config.hydra.overrides.hydra}
+        for key in sorted(typed & {"hydra.run.dir", "hydra.sweep.dir"}):
+            out = self.settings.out or str(OmegaConf.select(config, key))
+            self.settings = replace(self.settings, out=out)
         self._title = config.hydra.runtime.choices.get("sweep") or "run"
         self._composer = Composer(loader, name, list(config.hydra.overrides.hydra))
 
@@ -53,15 +59,23 @@ class PopulationLauncher(Launcher):
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
         """Each job returns its validation error, or None if it was not scored."""
-        if self._session is None:  # under another sweeper
-            differing = set().union(*job_overrides) - set.intersection(*map(set, job_overrides))
-            with self.sweeping(sorted({text.partition("=")[0].lstrip("+") for text in differing})):
-                return self.launch(job_overrides, initial_job_idx)
+        if self._session is None:
+            return self._launch_for_another_sweeper(job_overrides)
         returns = []
         for overrides, record in zip(job_overrides, self.records(job_overrides), strict=False):
             returns.append(JobReturn(list(overrides), status=JobStatus.COMPLETED))
             returns[-1].return_value = record.metrics.get("valid_mse")
         return returns
+
+    def _launch_for_another_sweeper(self, batch: Sequence[Sequence[str]]) -> Sequence[JobReturn]:
+        """Each batch widens one sweep. Only all jobs so far show which keys are swept."""
+        earlier = len(self._launched)
+        jobs = self._launched = [*self._launched, *batch]
+        differing = set().union(*jobs) - set.intersection(*map(set, jobs))
+        with self.sweeping(sorted({text.partition("=")[0].lstrip("+") for text in differing})):
+            assert self._session
+            self.settings = replace(self.settings, out=str(self._session.folder.path))
+            return self.launch(jobs, initial_job_idx=0)[earlier:]
 
     def records(self, job_overrides: Sequence[Sequence[str]]) -> list[Record]:
         assert self._session

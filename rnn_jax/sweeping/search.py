@@ -4,6 +4,7 @@ The sampler is seeded and is told only stored results. A resumed search therefor
 earlier questions against the run folder, and needs no state of its own.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
@@ -13,6 +14,7 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from rnn_jax.errors import require
 from rnn_jax.run_config import SearchConfig
 from rnn_jax.store.folder import Record
+from rnn_jax.sweeping.overrides import listed_values
 
 
 def run_search(
@@ -40,7 +42,10 @@ def run_search(
 
     for start in range(0, config.trials, batch):
         asked = [study.ask(distributions) for _ in range(min(batch, config.trials - start))]
-        drawn = [[f"{key}={_typed(value)}" for key, value in t.params.items()] for t in asked]
+        drawn = [
+            [f"{key}={_typed(value, distributions[key])}" for key, value in trial.params.items()]
+            for trial in asked
+        ]
         records = launch([[*repeat, *values] for values in drawn for repeat in repeats])
         if not records:  # a dry run can list only the first population
             return
@@ -58,12 +63,12 @@ def run_search(
 def _distribution(override: Override) -> optuna.distributions.BaseDistribution:
     sweep = override.value()
     if not isinstance(sweep, IntervalSweep):
-        return optuna.distributions.CategoricalDistribution(list(override.sweep_string_iterator()))
+        return optuna.distributions.CategoricalDistribution(listed_values(override))
     low, high, log = sweep.start, sweep.end, "log" in sweep.tags
     assert low is not None and high is not None
     require(
-        low <= high and (low > 0 or not log),
-        f"{override.key_or_group}: the range {low} to {high} must rise"
+        low <= high and math.isfinite(high - low) and (low > 0 or not log),
+        f"{override.key_or_group}: the range {low} to {high} must be finite and rise"
         + ", and start above 0 on a log scale." * log
         + "." * (not log),
     )
@@ -72,5 +77,10 @@ def _distribution(override: Override) -> optuna.distributions.BaseDistribution:
     return optuna.distributions.FloatDistribution(low, high, log=log)
 
 
-def _typed(value: float | str) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+def _typed(value: float | str, distribution: optuna.distributions.BaseDistribution) -> str:
+    """A real number has four digits, unless rounding would take it to an end of its range."""
+    if isinstance(distribution, optuna.distributions.FloatDistribution):
+        rounded = f"{value:.4g}"
+        if distribution.low < float(rounded) < distribution.high:
+            return rounded
+    return str(value)

@@ -16,9 +16,7 @@ from rnn_jax.errors import choices, require
 from rnn_jax.store.results import label_text
 from rnn_jax.sweeping.compose import run_config
 from rnn_jax.sweeping.launcher import PopulationLauncher
-from rnn_jax.sweeping.overrides import to_hydra
-
-MAX_TRIALS = 100_000
+from rnn_jax.sweeping.overrides import MAX_TRIALS, listed_values, to_hydra
 
 
 class PopulationSweeper(Sweeper):
@@ -99,9 +97,7 @@ def grid(fixed: list[str], swept: list[Override]) -> list[list[str]]:
             f"{override.key_or_group} is a range, which a grid cannot list. "
             "Set search.method=random or search.method=tpe, or list the values.",
         )
-        values = itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1)
-        axes.append([f"{override.get_key_element()}={value}" for value in values])
-        require(axes[-1], f"{override.key_or_group} is swept over no values. Give at least one.")
+        axes.append([f"{override.get_key_element()}={value}" for value in listed_values(override)])
     _check_count(math.prod(map(len, axes)))
     return [[*fixed, *combination] for combination in itertools.product(*axes)]
 

@@ -8,11 +8,23 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from rnn_jax.errors import InputError
 from rnn_jax.resources import usable_cores
 from rnn_jax.run_config import EngineConfig
 
 _HOST_BUDGET = 4 * 1024**3  # for devices that report no memory limit
 _MEMORY_SHARE = 0.7
+
+
+def usable_devices() -> tuple[Any, ...]:
+    try:
+        return tuple(jax.local_devices())
+    except (RuntimeError, AssertionError) as error:  # the latter if no platform asked for exists
+        cause = str(error).partition("\n")[0] or "It finds no device in JAX_PLATFORMS"
+        raise InputError(
+            f"JAX cannot start. {cause.rstrip('.')}. "
+            "Install the extra for your accelerator, or set JAX_PLATFORMS=cpu."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,7 @@ class Placement:
 
     @classmethod
     def choose(cls, config: EngineConfig) -> "Placement":
-        devices = tuple(jax.local_devices())
+        devices = usable_devices()
         mode = config.mode
         if mode == "auto":
             mode = "threads" if devices[0].platform == "cpu" and len(devices) == 1 else "vmap"

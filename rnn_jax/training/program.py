@@ -18,14 +18,13 @@ from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import Shape, gather
 from rnn_jax.models.registry import build_network
 from rnn_jax.training.background import in_background
-from rnn_jax.training.forward import QUICK_TO_COMPILE, padded_chunks
+from rnn_jax.training.forward import QUICK_TO_COMPILE, numerics, padded_chunks
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.step import Hyper, Learner, State
 
 log = logging.getLogger(__name__)
 
-PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 _CPU_OPTIONS: Any = {
     # Our kernels are too small to split, and the expander would undo `computed_once`.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
@@ -93,6 +92,7 @@ class Program:
     def initial_params(self, seed: int) -> np.ndarray:
         return np.asarray(self._init.result()(np.uint32(seed)))
 
+    @numerics()
     def member_bytes(self) -> int:
         """A generous estimate of one member's peak memory, from what its gradient saves."""
         state, hyper, origins = self._examples
@@ -122,6 +122,7 @@ class Program:
             forecast, attention = predict(params, steps, padded)
             yield some, np.asarray(forecast)[:, : len(some)], attention
 
+    @numerics()
     def _trace(self) -> Learner:
         shape = self.blueprint.shape
         network = build_network(self.blueprint.model, shape)
@@ -129,7 +130,7 @@ class Program:
         layouts = []
 
         def init(seed: Any) -> Any:
-            params = network.init(jax.random.key(seed), batch)["params"]
+            params = network.init(jax.random.key(seed, impl="threefry2x32"), batch)["params"]
             layouts.append(Layout(params))
             return layouts[0].join(params)
 
@@ -162,7 +163,7 @@ class Program:
         def build(function: Callable[..., Any], own: int, *arguments: Any) -> Any:
             started = time.perf_counter()
             lifted = jax.jit(_over_members(function, own, places), out_shardings=where(members=0))
-            with jax.default_matmul_precision(PRECISIONS[self.blueprint.precision]):
+            with numerics(self.blueprint.precision):
                 executable = lifted.lower(*arguments).compile(self._options)
             self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
             return executable
