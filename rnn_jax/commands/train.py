@@ -1,6 +1,7 @@
 """`rnn-jax train`: hands the command line to Hydra. A single run is a sweep of one trial."""
 
 import argparse
+import logging
 import os
 import sys
 from contextlib import chdir
@@ -16,9 +17,11 @@ from omegaconf import DictConfig, OmegaConf
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.resources import bundled
 from rnn_jax.runtime import tune_jax
-from rnn_jax.settings import parse_trial
+from rnn_jax.settings import MODEL_CLASSES, keys_of, model_class, parse_trial
 from rnn_jax.sweeping.compose import explained_errors, register_configs, run_config
 from rnn_jax.sweeping.overrides import to_hydra
+
+log = logging.getLogger(__name__)
 
 _PLUMBING = {
     "hydra/launcher": "population",
@@ -82,6 +85,10 @@ def run_job(config: DictConfig) -> float | None:
     assert isinstance(trial, dict)
     for group in ("data", "model"):
         trial[group]["name"] = job.runtime.choices.get(group) or trial[group]["name"]
+    others = {key for kind in MODEL_CLASSES.values() for key in keys_of(kind)}
+    for key in others.intersection(trial["model"]) - set(keys_of(model_class(trial["model"]))):
+        log.info("model.%s does not apply to model=%s.", key, trial["model"]["name"])
+        del trial["model"][key]
     # Paths count from where the command was typed, even with hydra.job.chdir.
     with chdir(job.runtime.cwd), Session(replace(settings, out=str(out))) as session:
         (record,) = session.run([parse_trial(trial)], [{}])  # type: ignore[arg-type]
