@@ -10,14 +10,30 @@ import itertools
 import os
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import numpy as np
 import pandas as pd
 from timing import time_rnn_jax, time_torch, write_series
 
 RATES = (1e-3, 2e-3, 4e-3)
 DROPOUTS = (0.1, 0.2)
+GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+
+
+def floor_seconds(trials: list[dict], options: argparse.Namespace) -> float:
+    """The layers' matrix products alone, at the best speed of NumPy's large ones on all cores."""
+    square = np.ones((2048, 2048), np.float32)
+    speed = 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=10))
+    training, validation, test = options.points * np.array([0.5625, 0.1875, 0.25])
+    passes = options.epochs * (3 * (training - options.history) + validation) + test
+    weights = sum(
+        GATES[trial["model"]] * options.hidden * (1 + (2 * trial["depth"] - 1) * options.hidden)
+        for trial in trials
+    )
+    return 2 * weights * options.history * passes / speed
 
 
 def compare(model: str, options: argparse.Namespace, folder: Path) -> float:
@@ -51,9 +67,10 @@ def compare(model: str, options: argparse.Namespace, folder: Path) -> float:
         options.peer_python, folder, trials=trials, device="cpu", workers=workers, **sizes
     )
     ratio = peer.seconds / ours.seconds
+    floor = f"{floor_seconds(trials, options):.1f}" if model in GATES else ""
     print(
-        f"| {model} | {ours.seconds:.1f} | {peer.seconds:.1f} | {ratio:.2f} | {our_error:.4f} "
-        f"| {median(result['test_mse']):.4f} | {ours.megabytes:.0f} |",
+        f"| {model} | {ours.seconds:.1f} | {peer.seconds:.1f} | {ratio:.2f} | {floor} "
+        f"| {our_error:.4f} | {median(result['test_mse']):.4f} | {ours.megabytes:.0f} |",
         flush=True,
     )
     return ratio
@@ -76,8 +93,9 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
 
-    print("| Model | rnn_jax, s | PyTorch, s | Ratio | Our MSE | PyTorch's MSE | Our peak, MB |")
-    print("| --- " * 7 + "|")
+    times = "rnn_jax, s | PyTorch, s | Ratio | Floor, s"
+    print(f"| Model | {times} | Our MSE | PyTorch's MSE | Our peak, MB |")
+    print("| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         ratios = [compare(model, options, Path(folder)) for model in options.models]
     print(f"Geometric mean of the ratios: {geometric_mean(ratios):.2f}")
