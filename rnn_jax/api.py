@@ -9,15 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 
 from rnn_jax.config import DataConfig
-from rnn_jax.errors import TrialsFailed, require
+from rnn_jax.errors import InputError, TrialsFailed, require
 from rnn_jax.run_config import RunConfig
 from rnn_jax.runtime import rare_collections
 from rnn_jax.settings import keys_of, parse
+from rnn_jax.store.files import flatten
+from rnn_jax.store.folder import Record
 from rnn_jax.store.run import Run
 from rnn_jax.sweeping.backtest import Backtest, backtest
-from rnn_jax.sweeping.compose import assign, compose_trials
+from rnn_jax.sweeping.compose import assign, compose_trials, explained_errors
+from rnn_jax.sweeping.grid import grid as expand
 from rnn_jax.sweeping.overrides import python_value
 
 
@@ -99,33 +104,41 @@ def fit(
 @rare_collections()
 def sweep(
     frame: pd.DataFrame | None,
-    grid: Mapping[str, Sequence[Any]],
+    grid: Mapping[str, Sequence[Any] | str],
     settings: Mapping[str, Any] | None = None,
     **keys: Any,
 ) -> Model:
-    """Trains every combination of the values in `grid`. The other arguments are those of `fit`."""
+    """Trains every combination of the values in `grid` or, with search.method, draws from them.
+
+    A key's values are a list, or text such as "interval(0,0.5)". The other arguments are `fit`'s.
+    """
     from rnn_jax.sweeping.session import Session  # JAX is slow to import
 
-    grid, fixed = _dotted(grid), _dotted({**(settings or {}), **keys})
+    grid, given = _dotted(grid), flatten(_dotted({**(settings or {}), **keys}))
+    for key in given.keys() & {"sweep", "size", "dry_run"}:
+        raise InputError(f"{key} belongs to the command line. Use rnn-jax train, or leave it out.")
     run: dict[str, Any] = {"wandb": {"mode": "disabled"}}
-    for key in [key for key in fixed if key.partition(".")[0] in keys_of(RunConfig)]:
-        value = fixed.pop(key)
+    for key in [key for key in given if key.partition(".")[0] in keys_of(RunConfig)]:
+        value = given.pop(key)
         assign(run, key, str(value) if isinstance(value, Path) else value)
-    for key, values in grid.items():
-        require(
-            not isinstance(values, str) and hasattr(values, "__len__") and len(values),
-            f"The grid's {key} must be a list of values, not {values!r}.",
-        )
-    jobs = [[python_value(key, value) for key, value in fixed.items()]]
-    for key, values in grid.items():
-        jobs = [[*job, python_value(key, value)] for job in jobs for value in values]
-    composed = compose_trials(jobs)
+    overrides = [_override(key, [value]) for key, value in given.items()]
+    overrides += [_override(key, values) for key, values in grid.items()]
+
+    def launch(jobs: Sequence[Sequence[str]]) -> list[Record]:
+        composed = compose_trials(jobs)
+        return session.run([job.trial for job in composed], [job.choices(grid) for job in composed])
+
     temporary = None if run.get("out") else tempfile.mkdtemp(prefix="rnn_jax_")
     try:
         config = parse(RunConfig, {**run, "out": run.get("out") or temporary})
         require(config.cluster.executor != "hosts", "Start a multi-host job with rnn-jax train.")
         with Session(config, frame=frame) as session:
-            session.run([job.trial for job in composed], [job.choices(grid) for job in composed])
+            if config.search.method == "grid":
+                launch(expand(overrides))
+            else:
+                from rnn_jax.sweeping.search import run_search  # Optuna is slow to import
+
+                run_search(config.search, overrides, launch)
     except BaseException:
         if temporary:
             shutil.rmtree(temporary, ignore_errors=True)
@@ -140,6 +153,16 @@ def sweep(
 def load(path: str | Path) -> Model:
     """Opens a run folder, whether Python or the command line wrote it."""
     return Model(path)
+
+
+def _override(key: str, values: Any) -> Override:
+    message = f"The grid's {key} must be a list of values or a range, not {values!r}."
+    require(hasattr(values, "__len__") and len(values), message)
+    text = values if isinstance(values, str) else ",".join(map(python_value, values))
+    with explained_errors():
+        override = OverridesParser.create().parse_override(f"{key}={text}")
+    require(override.is_sweep_override() or not isinstance(values, str), message)
+    return override
 
 
 def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,9 +35,10 @@ ON_A_RUN = {  # each command's twin in Python
 }
 FEATURES = ["help", "inspect", *TRAINING, *ON_A_RUN]
 INTERFACES = ["command", "multirun", "python"]
-FIT = (
+RATES = {"train.lr": "tag(log,interval(1e-3,1e-2))"}
+TRAIN = (
     "import sys, pandas, rnn_jax;"
-    "rnn_jax.fit(pandas.read_csv(sys.argv[1]), {settings}, out=sys.argv[2])"
+    "rnn_jax.sweep(pandas.read_csv(sys.argv[1]), {grid}, {settings}, out=sys.argv[2])"
 )
 
 
@@ -67,13 +68,13 @@ def time_feature(feature: str, interface: str, folder: Path, cache: Path) -> Tim
 
     if feature in TRAINING:
         settings, out = SHAPE | TRAINING[feature], Path(tempfile.mkdtemp(dir=folder))
-        swept = "train.lr=tag(log,interval(1e-3,1e-2))" if feature == "search" else "seed=0,1"
+        grid = RATES if feature == "search" else {}
+        if interface == "python":
+            return python(TRAIN.format(grid=grid, settings=settings), path, out)
         if interface == "multirun":
-            arguments = "-m", *typed(settings), swept
-        elif feature == "search":
+            arguments = "-m", *typed(settings | (grid or {"seed": "0,1"}))
+        elif grid:
             return None
-        elif interface == "python":
-            return python(FIT.format(settings=settings), path, out)
         else:
             arguments = typed(settings)
         return time_rnn_jax("train", *arguments, f"data.path={path}", f"out={out}", cache=cache)

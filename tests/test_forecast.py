@@ -158,3 +158,37 @@ def test_the_wide_layout_reads_a_series_from_each_row(tmp_path):
         path=tmp_path / "a.csv", layout="wide", model="naive", split=[-1, 8, 8], horizon=8
     )
     assert run.predictions().groupby("series")["time"].max().to_dict() == {"H1": 399, "H2": 299}
+
+
+@pytest.mark.parametrize("method", ["random", "tpe"])
+def test_a_search_in_python_draws_what_the_command_line_draws(train, series_file, tmp_path, method):
+    search = {"search": {"method": method, "trials": 3}}
+    typed = f"search.method={method}", "search.trials=3"
+    train("-m", *typed, "model=ridge", "data.history=int(interval(2,40))", "data.fill=pad,linear")
+    space = {"history": "int(interval(2,40))", "fill": ["pad", "linear"]}
+    found = rnn_jax.sweep(None, space, search, path=series_file, model="ridge", horizon=2).results
+    columns = ["data.history", "data.fill", "valid_mse"]
+    assert len(found) == 3
+    pd.testing.assert_frame_equal(found[columns], rnn_jax.load(tmp_path / "run").results[columns])
+
+
+def test_a_grid_in_python_keeps_its_values_exact():
+    names = ["a, b", "it's", "${x}", "back\\", "2020", "null"]
+    frame = hourly_frame()
+    frame = frame.assign(**{name: frame["load"] + at for at, name in enumerate(names)})
+    run = rnn_jax.sweep(frame, {"target": names, "limit": [None]}, model="naive")
+    assert [run.config(trial)["data"]["target"] for trial in sorted(run.records)] == names
+
+
+@pytest.mark.parametrize(
+    ("grid", "settings", "message"),
+    [
+        ({"model": "ridge"}, {}, "must be a list"),
+        ({"train.lr": "interval(0.1,1)"}, {}, "search.method"),
+        ({"engine.workers": [1, 2]}, {}, "cannot be swept"),
+        ({}, {"sweep": "depth"}, "belongs to the command line"),
+    ],
+)
+def test_python_refuses_what_it_would_otherwise_ignore(grid, settings, message):
+    with pytest.raises(rnn_jax.InputError, match=message):
+        rnn_jax.sweep(hourly_frame(), grid, settings)

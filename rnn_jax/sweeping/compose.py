@@ -5,7 +5,7 @@ import functools
 import logging
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -39,7 +39,12 @@ class Composed(NamedTuple):
     trial: Trial
     typed: dict[str, Any]  # the overrides that apply to this trial, by key
 
-    def choices(self, swept: Iterable[str]) -> dict[str, Any]:
+    def choices(self, swept: Collection[str]) -> dict[str, Any]:
+        for key in swept:
+            require(
+                key.partition(".")[0] not in keys_of(RunConfig),
+                f"{key} holds for a whole sweep, so it cannot be swept. Give it one value.",
+            )
         return {key: self.typed[key] for key in swept if key in self.typed}
 
 

@@ -10,7 +10,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
-from rnn_jax.errors import TrialsFailed, require
+from rnn_jax.errors import TrialsFailed
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import describe
 from rnn_jax.sweeping.compose import Composer, run_config
@@ -80,11 +80,6 @@ class PopulationLauncher(Launcher):
     def records(self, job_overrides: Sequence[Sequence[str]]) -> list[Record]:
         assert self._session
         composed = self._composer.trials(job_overrides)
-        for key in self._swept:
-            require(
-                key.partition(".")[0] not in vars(self.settings),
-                f"{key} holds for a whole sweep, so it cannot be swept. Give it one value.",
-            )
         choices = [job.choices(self._swept) for job in composed]
         if not self.settings.dry_run:
             return self._session.run([job.trial for job in composed], choices)

@@ -1,17 +1,11 @@
 """Rewrites what users type into Hydra's grammar, so that shell quoting alone is enough."""
 
-import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.types import Override, RangeSweep
-
-from rnn_jax.errors import require
 from rnn_jax.store.files import escaped
-
-MAX_TRIALS = 100_000
 
 _LISTS = {"data.time", "data.target", "data.past", "data.future", "wandb.tags"}
 _TEXTS = {"data.path", "data.id", "data.sheet", "data.timezone", "data.step", "data.remove.masks"}
@@ -72,31 +66,10 @@ def split_commas(text: str, comma: str) -> list[str]:
     return [*parts, text[start:]]
 
 
-def listed_values(override: Override) -> list[str]:
-    """The values of a list, a `range` or a `glob`, as they would be typed."""
-    key, sweep = override.key_or_group, override.value()
-    require(
-        not isinstance(sweep, RangeSweep) or sweep.step,
-        f"{key} is a range in steps of 0. Give another step.",
-    )
-    values = list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))
-    require(values, f"{key} is swept over no values. Give at least one.")
-    require(
-        len(values) <= MAX_TRIALS,
-        f"{key} is swept over more than {MAX_TRIALS:,} values. "
-        "Give fewer, or an interval with search.method=random.",
-    )
-    return values
-
-
-def python_value(key: str, value: Any) -> str:
-    """The override that sets `key` to exactly this Python value."""
-
-    def text(item: Any) -> str:
-        if isinstance(item, str | Path):
-            return _always_quoted(escaped(str(item)))
-        if isinstance(item, Iterable):
-            return "[" + ",".join(map(text, item)) + "]"
-        return "null" if item is None else str(item)
-
-    return f"{key}={text(value)}"
+def python_value(value: Any) -> str:
+    """Exactly this Python value, as the right side of an override."""
+    if isinstance(value, str | Path):
+        return _always_quoted(escaped(str(value)))
+    if isinstance(value, Iterable):
+        return "[" + ",".join(map(python_value, value)) + "]"
+    return "null" if value is None else str(value)

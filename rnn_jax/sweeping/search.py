@@ -14,16 +14,18 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from rnn_jax.errors import require
 from rnn_jax.run_config import SearchConfig
 from rnn_jax.store.folder import Record
-from rnn_jax.sweeping.overrides import listed_values
+from rnn_jax.sweeping.grid import check_count, grid, listed_values
 
 
 def run_search(
     config: SearchConfig,
-    space: list[Override],
-    repeats: list[list[str]],
+    overrides: list[Override],
     launch: Callable[[Sequence[Sequence[str]]], list[Record]],
 ) -> None:
-    """Tries `config.trials` settings. Each runs once for each of `repeats`, one for each seed."""
+    """Tries `config.trials` settings. Seeds are not searched: each setting runs with all."""
+    space = [o for o in overrides if o.is_sweep_override() and o.key_or_group != "seed"]
+    repeats = grid([override for override in overrides if override not in space])
+    check_count(config.trials * len(repeats))
     require(
         space,
         f"search.method={config.method} has nothing to search. Give a key a list or a range, "

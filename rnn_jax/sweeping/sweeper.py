@@ -1,7 +1,5 @@
 """The Hydra sweeper: expands a grid, or asks a search for one population at a time."""
 
-import itertools
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,8 +13,9 @@ from omegaconf import DictConfig, OmegaConf
 from rnn_jax.errors import choices, require
 from rnn_jax.store.results import label_text
 from rnn_jax.sweeping.compose import run_config
+from rnn_jax.sweeping.grid import grid
 from rnn_jax.sweeping.launcher import PopulationLauncher
-from rnn_jax.sweeping.overrides import MAX_TRIALS, listed_values, to_hydra
+from rnn_jax.sweeping.overrides import to_hydra
 
 
 class PopulationSweeper(Sweeper):
@@ -51,8 +50,6 @@ class PopulationSweeper(Sweeper):
 
     def _sweep(self, arguments: list[str]) -> None:
         overrides = self._overrides(arguments)
-        swept = [o for o in overrides if o.is_sweep_override()]
-        fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
         search = self._settings.search
         if not isinstance(self.launcher, PopulationLauncher):
             require(
@@ -60,21 +57,17 @@ class PopulationSweeper(Sweeper):
                 "A search or a cluster needs the default launcher. Leave out hydra/launcher.",
             )
             assert self.launcher
-            for job in self.launcher.launch(grid(fixed, swept), initial_job_idx=0):
+            for job in self.launcher.launch(grid(overrides), initial_job_idx=0):
                 _ = job.return_value  # raises the job's error
             return
-        jobs = grid(fixed, swept) if search.method == "grid" else []
-        with self.launcher.sweeping([o.key_or_group for o in swept]):
+        jobs = grid(overrides) if search.method == "grid" else []
+        with self.launcher.sweeping([o.key_or_group for o in overrides if o.is_sweep_override()]):
             if jobs:
                 self.launcher.launch(jobs, initial_job_idx=0)
             else:
                 from rnn_jax.sweeping.search import run_search  # Optuna is slow to import
 
-                seeds = [o for o in swept if o.key_or_group == "seed"]
-                space = [o for o in swept if o not in seeds]
-                repeats = grid(fixed, seeds)
-                _check_count(search.trials * len(repeats))
-                run_search(search, space, repeats, self.launcher.records)
+                run_search(search, overrides, self.launcher.records)
 
     def _overrides(self, arguments: list[str]) -> list[Override]:
         """The file's overrides, then its size's, then the command line's; the last one wins."""
@@ -87,27 +80,6 @@ class PopulationSweeper(Sweeper):
         typed = [to_hydra(f"{key}={_typed(value)}", multirun=True) for key, value in params.items()]
         parsed = self._parser.parse_overrides(typed + arguments)
         return list({override.key_or_group: override for override in parsed}.values())
-
-
-def grid(fixed: list[str], swept: list[Override]) -> list[list[str]]:
-    axes = []
-    for override in swept:
-        require(
-            override.is_discrete_sweep(),
-            f"{override.key_or_group} is a range, which a grid cannot list. "
-            "Set search.method=random or search.method=tpe, or list the values.",
-        )
-        axes.append([f"{override.get_key_element()}={value}" for value in listed_values(override)])
-    _check_count(math.prod(map(len, axes)))
-    return [[*fixed, *combination] for combination in itertools.product(*axes)]
-
-
-def _check_count(trials: int) -> None:
-    require(
-        trials <= MAX_TRIALS,
-        f"This sweep has more than {MAX_TRIALS:,} trials, which is the limit. "
-        "Sweep fewer values, or sample fewer with search.method=random and search.trials.",
-    )
 
 
 def _typed(value: Any) -> Any:
