@@ -24,7 +24,8 @@ from rnn_jax.store.arrays import Arrays, stored_preprocessing
 from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
 from rnn_jax.store.trials import stored_trial
-from rnn_jax.training.forward import QUICK_TO_COMPILE, Forecaster, numerics, padded_chunks
+from rnn_jax.training.compiler import QUICK_TO_COMPILE, numerics
+from rnn_jax.training.forward import Forecaster, padded_chunks
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.placement import usable_devices
 

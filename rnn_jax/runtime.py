@@ -14,6 +14,8 @@ from typing import Any
 from rnn_jax.resources import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+# XLA's own tile does not fit AVX2's registers. No compile option can set this.
+_SMALL_PRODUCT_TILES = "--xla_backend_extra_options=xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth"
 
 
 @contextmanager
@@ -41,6 +43,7 @@ def tune_jax() -> None:
         "JAX_COMPILATION_CACHE_DIR": str(cache_folder("compiled")),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",  # our threads already run side by side
+        "XLA_FLAGS": _SMALL_PRODUCT_TILES,
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)

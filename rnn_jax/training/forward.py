@@ -1,9 +1,7 @@
 """From a parameter vector and origins to scaled forecasts, in training and afterwards alike."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,17 +13,6 @@ from rnn_jax.data.windows import Batch, Shape, Steps, gather
 from rnn_jax.models.dropout import Dropout
 from rnn_jax.models.fusion import computed_once
 from rnn_jax.training.layout import Layout
-
-# For code that runs too briefly to repay an optimising compiler.
-QUICK_TO_COMPILE: Any = {"xla_backend_optimization_level": 0}
-_PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
-
-
-@contextmanager
-def numerics(precision: str = "float32") -> Iterator[None]:
-    """Our own number formats in this thread, whatever the user's program has told JAX."""
-    with jax.enable_x64(False), jax.default_matmul_precision(_PRECISIONS[precision]):
-        yield
 
 
 def padded_chunks(origins: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

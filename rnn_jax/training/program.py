@@ -18,18 +18,15 @@ from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import Shape, gather
 from rnn_jax.models.registry import build_network
 from rnn_jax.training.background import in_background
-from rnn_jax.training.forward import QUICK_TO_COMPILE, numerics, padded_chunks
+from rnn_jax.training.compiler import QUICK_TO_COMPILE, cpu_options, numerics
+from rnn_jax.training.forward import padded_chunks
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.step import Hyper, Learner, State
 
 log = logging.getLogger(__name__)
 
-_CPU_OPTIONS: Any = {
-    # Our kernels are too small to split, and the expander would undo `computed_once`.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
-    "xla_backend_optimization_level": 1,  # higher levels fail to vectorise fused slices
-}
+_CPU_NARROW_WIDTH = 128
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
 
 
@@ -79,8 +76,16 @@ class Program:
         length = getattr(blueprint.model, "segments", blueprint.shape.history)
         chunk = max(blueprint.batch, _CPU_CHUNK_STEPS // length)
         on_cpu = placement.devices[0].platform == "cpu"
-        self._options = _CPU_OPTIONS if on_cpu else None
+        self._options = cpu_options(self._has_small_products) if on_cpu else None
         self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * blueprint.batch)
+
+    @property
+    def _has_small_products(self) -> bool:
+        """Plain float32 ones. Batched, wide or bfloat16 products need XLA's usual library."""
+        model = self.blueprint.model
+        is_batched = self.placement.mode == "vmap" or hasattr(model, "members")
+        is_narrow = max(model.widths) <= _CPU_NARROW_WIDTH
+        return is_narrow and not is_batched and self.blueprint.precision == "float32"
 
     @property
     def learner(self) -> Learner:
