@@ -14,7 +14,7 @@ from typing import Any
 from rnn_jax.resources import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-# XLA's own tile does not fit AVX2's registers. No compile option can set this.
+# Faster than XLA's own tile on AVX2, with equal results. No compile option can set it.
 _SMALL_PRODUCT_TILES = "--xla_backend_extra_options=xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth"
 
 
