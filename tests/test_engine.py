@@ -46,11 +46,12 @@ def company():
     ]
 
 
-@pytest.mark.parametrize("loss", ["mse", "mae", "huber"])
-def test_an_epoch_matches_a_plain_optax_loop(loss):
-    own = member(
-        loss=loss, huber_delta=0.3, weight_decay=0.5, clip=0.2, batch=64, epochs=1, warmup=0.5
-    )
+@pytest.mark.parametrize(("loss", "cell"), [("mse", "lstm"), ("mae", "gru"), ("huber", "rnn")])
+def test_an_epoch_matches_a_plain_optax_loop(loss, cell):
+    """The loop here has none of our compiler options. A width of 20 overflows the widest vector."""
+    model = StackedConfig(name=cell, cell=cell, hidden=20, depth=2)
+    settings = {"huber_delta": 0.3, "weight_decay": 0.5, "clip": 0.2, "warmup": 0.5}
+    own = member(model=model, loss=loss, batch=64, epochs=1, **settings)
     program = Program(Blueprint.of(own.trial, PROBLEM), PROBLEM, Placement.choose(EngineConfig()))
     learner = program.learner
     params = learner.layout.tree(program.initial_params(0))

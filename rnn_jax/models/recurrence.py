@@ -2,7 +2,7 @@
 
 Input projections and weight gradients are one large product each, outside the loops. All gates
 of a product share one tanh, since sigmoid(z) = (tanh(z / 2) + 1) / 2, and its output is the only
-residual saved besides the state.
+residual saved besides the state. On CPU, a loop of at most eight kernels skips XLA's scheduler.
 """
 
 from collections.abc import Callable
@@ -59,14 +59,17 @@ def _step(
     return tuple(jnp.where(skip[:, None], a, b) for a, b in zip(state, new, strict=True))
 
 
-def _split(loop: Loop, name: str, joined: Array) -> list[Array]:
-    return jnp.split(joined, len(loop.cell.products[name]), -1)
+def _over_time(loop: Loop, length: int, step: Callable[[Any, Array], Any], held: Any) -> Any:
+    def visit(count: Array, held: Any) -> Any:
+        return step(held, length - 1 - count if loop.reverse else count)
+
+    return lax.fori_loop(0, length, visit, held, unroll=loop.unroll)
 
 
 def _forward(
     loop: Loop, weights: Weights, x: Array, skip: Array | None, saving: bool = True
 ) -> tuple[Array, Any]:
-    def advance(held: tuple[State, State, ByProduct], t: Array) -> tuple[Any, None]:
+    def advance(held: tuple[State, State, ByProduct], t: Array) -> Any:
         state, trail, gates = held
 
         def squash(name: str, h: Array) -> list[Array]:
@@ -74,22 +77,16 @@ def _forward(
             squashed = jnp.tanh(drive + h @ w["state"] + w["bias"])
             if saving:
                 gates[name] = _put(gates[name], squashed, t)
-            return _split(loop, name, squashed)
+            return jnp.split(squashed, len(loop.cell.products[name]), -1)
 
         state = _step(loop, state, squash, _at(skip, t))
-        return (state, _put(trail, state, t + (not loop.reverse)), gates), None
+        return state, _put(trail, state, t + (not loop.reverse)), gates
 
     hidden = next(iter(weights.values()))["state"].shape[0]
     # Every state in time order, with the zero state at the end where the loop starts.
     trail = (jnp.zeros((len(x) + 1, x.shape[1], hidden), x.dtype),) * loop.cell.states
     drives = {name: x @ w["input"] for name, w in weights.items()}
-    (_, trail, squashed), _ = lax.scan(
-        advance,
-        (_at(trail, 0), trail, drives),
-        jnp.arange(len(x)),
-        reverse=loop.reverse,
-        unroll=loop.unroll,
-    )
+    _, trail, squashed = _over_time(loop, len(x), advance, (_at(trail, 0), trail, drives))
     return trail[0][:-1] if loop.reverse else trail[0][1:], (weights, x, skip, trail, squashed)
 
 
@@ -105,28 +102,24 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
 
         def squash(name: str, h: Array) -> list[Array]:
             multiplied[name] = h
-            z = _split(loop, name, h @ flipped[name].T + taps[name])
-            return list(map(_known_tanh, z, _split(loop, name, known[name])))
+            z = h @ flipped[name].T + taps[name]
+            return _known_tanh(len(loop.cell.products[name]), z, known[name])
 
         return _step(loop, state, squash, skip_now), multiplied
 
-    def retreat(held: tuple[State, ByProduct], t: Array) -> tuple[Any, None]:
+    def retreat(held: tuple[State, ByProduct], t: Array) -> Any:
         d_state, gates = held
-        known, skip_now, d_output = computed_once(_at((gates, skip, d_outputs), t))
+        known, skip_now = computed_once(_at((gates, skip), t))
         state = _at(trail, t + loop.reverse)
         _, pull = jax.vjp(lambda s, t: replay(s, t, known, skip_now)[0], state, taps)
-        d_state, d_gates = pull((d_state[0] + d_output, *d_state[1:]))
-        return (d_state, _put(gates, _after(d_state, d_gates), t)), None
+        d_state, d_gates = pull((d_state[0] + _at(d_outputs, t), *d_state[1:]))
+        return d_state, _put(gates, _after(d_state, d_gates), t)
 
     before = tuple(states[1:] if loop.reverse else states[:-1] for states in trail)
     _, multiplied = jax.vmap(replay, (0, None, 0, 0))(before, taps, squashed, skip)
-    (_, d_drives), _ = lax.scan(
-        retreat,
-        (tuple(jnp.zeros_like(states[0]) for states in trail), squashed),
-        jnp.arange(len(x)),
-        reverse=not loop.reverse,
-        unroll=loop.unroll,
-    )
+    d_end = tuple(jnp.zeros_like(states[0]) for states in trail)
+    backwards = loop._replace(reverse=not loop.reverse)
+    _, d_drives = _over_time(backwards, len(x), retreat, (d_end, squashed))
     d_weights = {name: _weight_gradients(x, multiplied[name], d) for name, d in d_drives.items()}
     d_x = [d @ weights[name]["input"].T for name, d in d_drives.items()]
     return d_weights, sum(d_x[1:], d_x[0]), None
@@ -140,13 +133,24 @@ def _recur(loop: Loop, weights: Weights, x: Array, skip: Array | None) -> Array:
 _recur.defvjp(_forward, _backward)
 
 
-@jax.custom_jvp
-def _known_tanh(z: Array, value: Array) -> Array:
-    """tanh(z), given its value: the compiler drops the work of computing z again."""
-    return value
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _known_tanh(gates: int, z: Array, value: Array) -> list[Array]:
+    """tanh(z) by gate, given its value: the compiler drops the work of computing z again."""
+    return jnp.split(value, gates, -1)
 
 
-_known_tanh.defjvps(lambda dz, _, z, value: dz * (1 - value * value), None)
+def _through_tanh(gates: int, value: Array, d_gates: list[Array]) -> tuple[Array, None]:
+    """Selects the gates' gradients in one kernel. Concatenating would take one for each."""
+    slope = 1 - value * value
+    if gates == 1:
+        return d_gates[0] * slope, None
+    joined = d_gates[0][:, None]
+    for gate in range(1, gates):
+        joined = jnp.where(jnp.arange(gates)[:, None] == gate, d_gates[gate][:, None], joined)
+    return computed_once(joined * slope.reshape(joined.shape)).reshape(value.shape), None
+
+
+_known_tanh.defvjp(lambda gates, z, value: (_known_tanh(gates, z, value), value), _through_tanh)
 
 
 def _weight_gradients(x: Array, h: Array, d_drive: Array) -> dict[str, Array]:

@@ -25,6 +25,7 @@ def cpu_options(small_products: bool) -> dict[str, Any]:
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
         "xla_backend_optimization_level": 1,  # higher levels fail to vectorise fused slices
         "xla_cpu_prefer_vector_width": 512,  # where the CPU has it; XLA would stop at 256
+        "xla_cpu_copy_insertion_use_region_analysis": True,  # or loops copy what they carry
     }
     if small_products and jax.__version_info__ < (0, 13):  # YNNPACK is slow to start each one
         options["xla_cpu_experimental_ynn_fusion_type"] = ""
