@@ -14,6 +14,7 @@ import timeit
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from timing import time_rnn_jax, time_torch, write_series
@@ -24,9 +25,12 @@ GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 
 
 def floor_seconds(trials: list[dict], options: argparse.Namespace) -> float:
-    """The layers' matrix products alone, at the best speed of NumPy's large ones on all cores."""
-    square = np.ones((2048, 2048), np.float32)
-    speed = 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=10))
+    """The layers' matrix products alone, at the best speed of large ones on all cores."""
+    seconds = min(
+        min(timeit.repeat(lambda a=square: np.asarray(a @ a), number=1, repeat=20))
+        for square in (library.ones((2048, 2048), "float32") for library in (np, jnp))
+    )
+    speed = 2 * 2048**3 / seconds
     training, validation, test = options.points * np.array([0.5625, 0.1875, 0.25])
     passes = options.epochs * (3 * (training - options.history) + validation) + test
     weights = sum(

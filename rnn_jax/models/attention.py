@@ -28,7 +28,9 @@ class Memory(NamedTuple):
         self, state: Float[Array, "batch hidden"], scale: Array, shift: Array
     ) -> tuple[Float[Array, "batch features"], Float[Array, "batch history"]]:
         """The context and the weights for one output, given its rows of `scale` and `shift`."""
-        beta = (jnp.tanh((state @ self.query)[:, None] + self.keys) * self.v).sum(-1)
+        # With a copy of v for each window, XLA sums its gradient in two steps, which is faster.
+        v = computed_once(jnp.broadcast_to(self.v, (len(state), 1, len(self.v))))
+        beta = (jnp.tanh((state @ self.query)[:, None] + self.keys) * v).sum(-1)
         weights = nn.softmax(beta * scale + shift)
         return jnp.einsum("bt,btf->bf", weights, self.states), weights
 
