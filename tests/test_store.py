@@ -75,8 +75,9 @@ def test_a_full_disk_gives_a_message_and_keeps_the_old_file(train, tmp_path, mon
 
 def test_a_sweep_survives_signals_a_kill_and_damaged_files(series_file, tmp_path):
     def command(out):
-        settings = "model=gru model.hidden=4 model.dropout=0.1 train.epochs=250 train.patience=null"
-        settings += " train.batch=4 data.history=12 seed=0,1,2 engine.workers=2 wandb.mode=disabled"
+        settings = "model=gru model.hidden=4 model.dropout=0.1 train.epochs=200 train.patience=null"
+        settings += " train.batch=4 data.history=12 engine.workers=2 wandb.mode=disabled"
+        settings += " seed=0,1,2,3,4"  # one is left, even if two end before each signal
         return start(
             "train",
             "-m",
