@@ -14,7 +14,7 @@ import timeit
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pandas as pd
 from timing import time_rnn_jax, time_torch, write_series
@@ -24,13 +24,16 @@ DROPOUTS = (0.1, 0.2)
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 
 
+def product_speed(square: np.ndarray | jax.Array) -> float:
+    """Floating-point operations a second, in the library that holds `square`."""
+    seconds = min(timeit.repeat(lambda: np.asarray(square @ square), number=1, repeat=20))
+    return 2 * len(square) ** 3 / seconds
+
+
 def floor_seconds(trials: list[dict], options: argparse.Namespace) -> float:
     """The layers' matrix products alone, at the best speed of large ones on all cores."""
-    seconds = min(
-        min(timeit.repeat(lambda a=square: np.asarray(a @ a), number=1, repeat=20))
-        for square in (library.ones((2048, 2048), "float32") for library in (np, jnp))
-    )
-    speed = 2 * 2048**3 / seconds
+    square = np.ones((2048, 2048), np.float32)
+    speed = max(map(product_speed, (square, jax.device_put(square))))
     training, validation, test = options.points * np.array([0.5625, 0.1875, 0.25])
     passes = options.epochs * (3 * (training - options.history) + validation) + test
     weights = sum(
@@ -96,6 +99,8 @@ def main() -> None:
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
+    jax.config.update("jax_platforms", "cpu")  # for the floor
+    os.environ["JAX_PLATFORMS"] = "cpu"  # for our sweeps, since the peer's run there
 
     times = "rnn_jax, s | PyTorch, s | Ratio | Floor, s"
     print(f"| Model | {times} | Our MSE | PyTorch's MSE | Our peak, MB |")
