@@ -13,6 +13,8 @@ from rnn_jax.errors import WORK_IS_KEPT, InputError, TrialsFailed, choices
 from rnn_jax.resources import bundled
 from rnn_jax.runtime import rare_collections
 
+_CLOSED_PIPE = 128 + 13  # as if by SIGPIPE
+
 COMMANDS = {
     "train": """\
 rnn-jax train [-m] [--config-dir FOLDER] [KEY=VALUE ...]
@@ -31,7 +33,8 @@ rnn-jax report FOLDER [reference=KEY=VALUE] [tune=KEY,...] [out=FILE.html]
 rnn-jax forecast FOLDER [data.path=FILE] [out=FILE] [plot=FILE] [trial=NAME] [--config-dir=FOLDER]
     Forecasts past the end of a file with the best trial, to CSV or Parquet, or to the terminal.""",
     "backtest": """\
-rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [--config-dir=FOLDER]
+rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [data.path=FILE]
+                 [--config-dir=FOLDER]
     Scores the best trial on successive stretches of the test part, retrained for each if asked.""",
     "inspect": """\
 rnn-jax inspect data.path=FILE [data.KEY=VALUE ...] [plot=FILE]
@@ -50,7 +53,15 @@ def usage(*commands: str) -> str:
 
 def main(arguments: list[str] | None = None) -> int:
     """Exit status: 0 done, 1 a trial or the disk failed, 2 bad input, 128 + n after signal n."""
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        status = _run(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return _CLOSED_PIPE
+    return status
+
+
+def _run(command: str, *rest: str) -> int:
     if command in ("-h", "--help", "help") or {"-h", "--help"} & set(rest):
         print(usage(command) if command in COMMANDS else usage(*COMMANDS))
         return 0
@@ -65,6 +76,8 @@ def main(arguments: list[str] | None = None) -> int:
             raise InputError(f"There is no command '{command}'. {choices(command, COMMANDS)}")
         module = importlib.import_module(f"rnn_jax.commands.{command}")
         module.run([argument for argument in rest if argument != "--debug"])
+    except BrokenPipeError:
+        raise
     except (InputError, TrialsFailed, OSError, MemoryError, KeyboardInterrupt) as error:
         log.debug("Traceback:", exc_info=error)
         status, message = _explain(error)
@@ -81,8 +94,7 @@ def exit_with_main() -> NoReturn:
     with rare_collections():
         status = main()
         gc.freeze()  # spares a last collection
-    if status > 128:  # all is saved, but a compilation or a tree fit may still be running
-        sys.stdout.flush()
+    if status > 128:  # all is saved, but a compilation may be running, or a closed pipe unflushed
         os._exit(status)
     sys.exit(status)
 

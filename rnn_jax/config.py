@@ -1,7 +1,7 @@
 """A trial's settings as typed, hashable dataclasses. docs/config.md describes every key."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from rnn_jax.errors import require
@@ -100,6 +100,7 @@ class DataConfig(ReadConfig):
     horizon: int | None = None
     period: int | None = None
     split: tuple[float, ...] = (0.5625, 0.1875, 0.25)
+    split_by: Literal["time", "series"] | None = None
     scale: Literal["standard", "minmax"] = "standard"
     fill: Literal["linear", "spline", "fourier", "pad"] = "linear"
     transform: Literal["none", "log", "difference", "log_difference"] = "none"
@@ -125,6 +126,11 @@ class DataConfig(ReadConfig):
             "data.split needs three positive shares that add up to 1, such as [0.6,0.2,0.2], "
             f"or three whole step counts, not {list(self.split)}.",
         )
+
+    @property
+    def splits_by(self) -> Literal["time", "series"]:
+        """Unless it is set: by time, but step counts, and rows without times, by series."""
+        return self.split_by or ("series" if self.split[1] >= 1 or self.time == "none" else "time")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -284,3 +290,17 @@ class Trial(Settings):
 
     def __post_init__(self) -> None:
         require(0 <= self.seed < 2**32, f"seed must be from 0 to 4294967295, not {self.seed}.")
+
+    def with_model_defaults(self) -> "Trial":
+        """With the data's switches that were left open set as the model likes them."""
+        liked = {"calendar": self.model.wants_calendar}
+        liked |= dict.fromkeys(["profile", "lookback"], self.model.reads_far)
+        unset = {key: value for key, value in liked.items() if getattr(self.data, key) is None}
+        return replace(self, data=replace(self.data, **unset)) if unset else self  # type: ignore[arg-type]
+
+    @property
+    def forecasts_mean(self) -> bool:
+        """Does it minimise squared errors, and so ask for the mean?"""
+        if isinstance(self.model, NetworkConfig):
+            return self.train.loss in ("mse", "mixed")
+        return self.model.family not in ("naive", "seasonal_naive")

@@ -4,33 +4,25 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
-from flax import traverse_util
 
-from rnn_jax.config import NetworkConfig, Trial
+from rnn_jax.config import NetworkConfig
 from rnn_jax.data.grid import Step
 from rnn_jax.data.problem import window_shape
 from rnn_jax.data.read import read_dataset
 from rnn_jax.data.series import Dataset
-from rnn_jax.data.windows import Shape, Steps, gather
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.evaluation import intervals
-from rnn_jax.evaluation.ensemble import SHARES, blend
+from rnn_jax.evaluation.log_mean import FACTORS
 from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
-from rnn_jax.models.registry import build_baseline, build_network
-from rnn_jax.store.arrays import Arrays, stored_preprocessing
-from rnn_jax.store.files import read_json
+from rnn_jax.models.registry import build_baseline
+from rnn_jax.store.arrays import stored_preprocessing
 from rnn_jax.store.run import Run
-from rnn_jax.store.trials import stored_trial
-from rnn_jax.training.compiler import QUICK_TO_COMPILE, numerics
-from rnn_jax.training.forward import Forecaster, padded_chunks
-from rnn_jax.training.layout import Layout
-from rnn_jax.training.placement import usable_devices
+from rnn_jax.store.trials import check_file_exists, stored_trial
+from rnn_jax.stored_network import StoredNetwork
 
 _REPLAYED_WINDOWS = 256  # of each series, to adapt the quantiles
-_CHUNK = 64
 
 
 def forecast(
@@ -38,7 +30,7 @@ def forecast(
 ) -> tuple[pd.DataFrame, Dataset]:
     """The next `horizon` steps of each series in the data's units, and the series as read."""
     trial = stored_trial(run, name, file)
-    stored = read_json(run.scored(name) / "scaler.json")
+    stored = run.scaler(name)
     config, step = trial.data, Step(**stored["step"])
     horizon = config.horizon or 1
     if frame is not None or "path" in file:
@@ -47,6 +39,7 @@ def forecast(
         require(
             config.name != "frame", "This run was trained on a frame. Give the data to continue."
         )
+        check_file_exists(trial)
     dataset, _ = read_dataset(config, frame, step)
     require(
         dataset.step == step,
@@ -71,44 +64,26 @@ def forecast(
     replayed &= extended.positions + 1 >= (config.history or 1)
     origins = np.flatnonzero((to_end == 0) | replayed).astype(np.int32)
     shape, weights = window_shape(config, steps, origins), run.weights(name)
-    scaled = predict(trial, weights, steps, shape, origins)
+    if isinstance(trial.model, NetworkConfig):
+        network = StoredNetwork(run, name, trial, shape, steps.change, len(origins))
+        scaled = network.predict(steps, origins)
+    else:
+        scaled = build_baseline(trial).predict(weights, steps, shape, origins)[:, None]
     if levels:
         scaled[:, 1:] = intervals.adapt(scaled, levels, weights, steps, shape, origins)
 
     rows = prediction_rows(extended, ends, horizon).drop(columns="actual")
     last = scaled[np.isin(origins, ends)]
-    for head, column in enumerate(["forecast", *map(quantile_column, levels)]):
-        rows[column] = preprocessing.unscale(last[:, head], np.arange(len(ends))).ravel()
+    windows = steps, ends, np.arange(len(ends))
+    factors = weights[FACTORS][own] if FACTORS in weights else None
+    rows["forecast"] = preprocessing.unscale(last[:, 0], *windows, factors).ravel()
+    for head, level in enumerate(levels, 1):
+        rows[quantile_column(level)] = preprocessing.unscale(last[:, head], *windows).ravel()
     require(
         np.isfinite(rows["forecast"]).all(),
         "The forecast is not finite: the data is far from what was trained on. Check its units.",
     )
     return rows, dataset
-
-
-def predict(
-    trial: Trial, weights: Arrays, steps: Steps, shape: Shape, origins: np.ndarray
-) -> np.ndarray:
-    """Scaled forecasts of shape (windows, heads, horizon, targets) from stored weights."""
-    if not isinstance(trial.model, NetworkConfig):
-        return build_baseline(trial).predict(weights, steps, shape, origins)[:, None]
-    own = {k: w for k, w in weights.items() if k != SHARES and not k.startswith("calibration/")}
-    layout = Layout(traverse_util.unflatten_dict(own, sep="/"))
-    params = np.concatenate([own[name].ravel() for name in layout.shapes])
-    params = jax.device_put(params, usable_devices()[0])
-    network = build_network(trial.model, shape)
-    forecaster = Forecaster(network, layout, shape, trial.model.quantiles or ())
-    # Windows are gathered here, so that the compile cache also serves a file of another length.
-    forward = jax.jit(
-        lambda *arguments: forecaster.on_windows(*arguments)[0],
-        compiler_options=QUICK_TO_COMPILE if len(origins) <= _REPLAYED_WINDOWS else None,
-    )
-    chunks = []
-    with numerics():
-        for some, padded in padded_chunks(origins, 1 if len(origins) == 1 else _CHUNK):
-            forecasts = np.asarray(forward(params, gather(steps, shape, padded), steps.change))
-            chunks.append(blend(forecasts[: len(some)], weights[SHARES]))
-    return np.concatenate(chunks)
 
 
 def _with_horizon(dataset: Dataset, horizon: int) -> Dataset:

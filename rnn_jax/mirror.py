@@ -135,7 +135,7 @@ class Mirror:
         from safetensors.numpy import load_file
 
         arrays = load_file(self.folder.trial(name) / "analysis.safetensors")
-        private = ("window_", "autocorrelation", "attention_example")
+        private = ("window_", "autocorrelation", "attention_example", "probe/")
         return {
             key: self.wandb.Table(
                 columns=["lag" if "lag" in key or "tau" in key else "index", key],

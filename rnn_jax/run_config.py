@@ -91,6 +91,7 @@ class RunConfig(Settings):
     out: str | None = None
     size: str = "quick"
     dry_run: bool = False
+    stale: Literal["refuse", "retrain"] = "refuse"
     search: SearchConfig = field(default_factory=SearchConfig)
     engine: EngineConfig = field(default_factory=EngineConfig)
     cluster: ClusterConfig = field(default_factory=ClusterConfig)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from rnn_jax.config import DataConfig, ModelConfig, TrainConfig, Trial
+from rnn_jax.config import DataConfig, ModelConfig, TrainConfig, Trial, listed
 from rnn_jax.errors import InputError, choices, require
 
 T = TypeVar("T")
@@ -40,9 +40,12 @@ def parse_trial(settings: Mapping[str, Any]) -> Trial:
         )
     seed = settings.get("seed", 0)
     require(type(seed) is int, f"seed must be a whole number, not '{seed}'.")
+    model = dict(settings["model"])
+    if (without := model.pop("without", None)) and model.get("reweight"):  # from conf/without/
+        model["reweight"] = [name for name in listed(model["reweight"]) if name not in without]
     return Trial(
         data=parse(DataConfig, settings["data"], "data."),
-        model=parse(model_class(settings["model"]), settings["model"], "model."),  # type: ignore[arg-type]
+        model=parse(model_class(model), model, "model."),  # type: ignore[arg-type]
         train=parse(TrainConfig, settings.get("train", {}), "train."),
         seed=seed,
     )

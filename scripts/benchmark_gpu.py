@@ -75,7 +75,7 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
         def finished(self, member: Member, outcome: Outcome) -> None:
             if outcome.test is None:
                 sys.exit(f"A trial {outcome.status}: {outcome.error}")
-            forecast = problem.preprocessing.unscale(outcome.test[:, 0], scorer.series)
+            forecast = problem.unscale(outcome.test[:, 0], "test")
             errors[int(member.name)] = scorer.mse(forecast)
 
     members = []

@@ -12,12 +12,13 @@ from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.models.baselines import Ridge
 from rnn_jax.run_config import EngineConfig
+from rnn_jax.training.blueprint import Blueprint
 from rnn_jax.training.cohort import Cohort
 from rnn_jax.training.engine import Engine
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.member import Epoch, Member
 from rnn_jax.training.placement import Placement
-from rnn_jax.training.program import Blueprint, Program
+from rnn_jax.training.program import Program
 from tests.helpers import Collector, hourly_frame, problem_of
 
 PROBLEM = problem_of(hourly_frame())
@@ -98,7 +99,7 @@ def test_early_stopping_keeps_the_best_validation_weights():
     outcome = run([own])[""]
     errors = [epoch.valid_mse for epoch in own.curve]
     assert len(errors) == np.argmin(errors) + 3 < 40
-    forecast = PROBLEM.preprocessing.unscale(outcome.valid[:, 0], PROBLEM.series_of("valid"))
+    forecast = PROBLEM.unscale(outcome.valid[:, 0], "valid")
     assert Scorer.of(PROBLEM, "valid").mse(forecast) == min(errors)
 
 

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from scipy import optimize, signal
+from scipy import optimize
 from sklearn import ensemble, linear_model, metrics
 
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import shares_for
 from rnn_jax.evaluation.metrics import Scorer
-from rnn_jax.evaluation.significance import diebold_mariano, holm
 from rnn_jax.models.baselines import Ridge, SeasonalNaive
 from rnn_jax.models.trees import RandomForest
 from tests.helpers import hourly_frame, problem_of
@@ -91,62 +90,12 @@ def test_a_stored_forest_predicts_like_scikit_learn():
     np.testing.assert_allclose(got[..., 0], peer.fit(x, y).predict(x), atol=1e-6)
 
 
-def test_diebold_mariano_matches_a_newey_west_regression():
-    import statsmodels.api as sm
-
-    differences = signal.lfilter([1], [1, -0.6], np.random.default_rng(0).normal(0.1, 1, 3000))
-    fit = sm.OLS(differences, np.ones(3000)).fit(cov_type="HAC", cov_kwds={"maxlags": 5})
-    test = diebold_mariano(differences, horizon=6, lags=5)
-    assert test.statistic == pytest.approx(fit.tvalues[0])
-    assert diebold_mariano(differences - 0.15, 6, lags=5).p_value == pytest.approx(
-        sm.OLS(differences - 0.15, np.ones(3000))
-        .fit(cov_type="HAC", cov_kwds={"maxlags": 5})
-        .pvalues[0],
-        rel=0.1,
-    )
-
-
-@pytest.mark.parametrize(
-    ("windows", "horizon", "memory"), [(100, 1, 0), (300, 6, 0), (2000, 24, 0), (2000, 6, 0.8)]
-)
-def test_false_positive_rate_is_near_five_percent_and_real_differences_show(
-    windows, horizon, memory
-):
-    rng, rejected = np.random.default_rng(1), []
-    for _ in range(1000):
-        errors = signal.lfilter(np.ones(horizon), [1, -memory], rng.normal(size=(2, windows + 50)))[
-            :, 50:
-        ]
-        rejected.append(
-            [
-                diebold_mariano(k * errors[0] ** 2 - errors[1] ** 2, horizon).p_value < 0.05
-                for k in (1, 2.5)
-            ]
-        )
-    false_positives, power = np.mean(rejected, axis=0)
-    assert 0.03 < false_positives < 0.075 and power > 0.7
-
-
-def test_identical_or_too_few_losses_are_not_significant():
-    assert diebold_mariano(np.zeros(50), 2).p_value == 1
-    assert np.isnan(diebold_mariano(np.ones(5), 2).p_value)
-
-
-def test_holm_matches_statsmodels():
-    from statsmodels.stats.multitest import multipletests
-
-    p = np.array([0.04, 0.001, 0.6, 0.012, 0.013])
-    np.testing.assert_allclose(
-        holm(np.r_[p, np.nan]), [*multipletests(p, method="holm")[1], np.nan]
-    )
-
-
 def test_quantiles_keep_their_coverage_when_the_noise_grows():
     frame, levels = hourly_frame(8000, gaps=[(7000, 50)]), (0.1, 0.5, 0.9)
     frame.loc[6200:, "load"] += np.random.default_rng(1).normal(0, 15, 1800)
     problem = problem_of(frame)
     steps, shape, (_, valid, test) = problem.steps, problem.shape, problem.origins
-    calibration = intervals.calibrate(np.zeros((len(valid), 4, 2, 1)), levels, steps, shape, valid)
+    calibration = intervals.calibrate(np.zeros((len(valid), 4, 2, 1)), levels, problem)
     quantiles = intervals.adapt(
         np.zeros((len(test), 4, 2, 1)), levels, calibration, steps, shape, test
     )

@@ -12,7 +12,7 @@ import pytest
 import rnn_jax
 from rnn_jax.store.files import write_atomically
 from rnn_jax.store.folder import RunFolder
-from rnn_jax.sweeping import plan
+from rnn_jax.sweeping import provenance
 from tests.helpers import finish, hourly_frame, snapshot, start
 
 
@@ -40,8 +40,11 @@ def test_a_stale_trial_is_named_and_left_alone(train, tmp_path, monkeypatch, cha
         hourly_frame(seed=1).to_csv(path, index=False)
         message = "the data's values or times have changed"
     elif change == "code":
-        monkeypatch.setitem(plan._own_code(), "rnn_jax/models/cells.py", "edited")
-        message = "the code has changed in rnn_jax/models/cells.py"
+        digest = provenance._own_digest
+        monkeypatch.setattr(
+            provenance, "_own_digest", lambda f: "" if "baselines" in f else digest(f)
+        )
+        message = "the code has changed in rnn_jax/models/baselines.py"
     else:
         arguments += ["data.history=13", *["-m", "seed=1,2"] * ("seed" in change)]
     assert message in train(*arguments, status=2)

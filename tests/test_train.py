@@ -8,7 +8,7 @@ import pytest
 import rnn_jax
 from rnn_jax.resources import bundled
 from rnn_jax.sweeping.compose import compose_trials
-from rnn_jax.training.program import Program
+from rnn_jax.training.trace import Trace
 from tests.helpers import finish, hourly_frame, start
 
 
@@ -92,7 +92,7 @@ def test_paths_and_columns_need_only_shell_quoting(train, tmp_path, name, flags)
 def test_bad_input_gets_one_message_before_anything_compiles(
     train, tmp_path, monkeypatch, argument, message
 ):
-    monkeypatch.delattr(Program, "_trace")
+    monkeypatch.delattr(Trace, "__init__")
     output = train(argument, status=2)
     assert message in output and output.count("Error") == 1 + ("cell" in argument)
     assert not (tmp_path / "run").exists()

@@ -15,7 +15,7 @@ FILLS = ["linear", "spline", "fourier", "pad"]
 
 def window(problem, origin):
     values = gather(problem.steps, problem.shape, np.array([origin])).values
-    return problem.preprocessing.unscale(values, np.array([0]))[0, :, 0]
+    return problem.preprocessing.unscale(values, problem.steps, [origin], [0])[0, :, 0]
 
 
 def test_windows_belong_to_the_part_that_holds_all_their_targets():

@@ -1,2 +1,2 @@
 # @package _global_
-model: {reweight: [tau]}
+model: {without: [mu, mu_decay, mu_thirds]}  # taken off model.reweight

@@ -1,2 +1,2 @@
 # @package _global_
-model: {reweight: [mu]}
+model: {without: [tau]}  # taken off model.reweight

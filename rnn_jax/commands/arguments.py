@@ -5,7 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from rnn_jax.errors import InputError, choices, require
+from rnn_jax.store.exports import Export
 from rnn_jax.sweeping.overrides import split_commas
+
+_SUFFIXES = {"forecast": (".csv", ".parquet"), "plot": (".png", ".svg", ".pdf")}
 
 
 def folder_and_options(
@@ -43,9 +46,11 @@ def load_extensions(folder: str | None, model: dict) -> None:
             importlib.import_module(module)
 
 
-def output_path(key: str, text: str, suffixes: Collection[str]) -> Path:
-    path = Path(text).expanduser()
+def export(key: str, text: str | None, form: str) -> Export | None:
+    """Where the forecast or the plot goes, if it was asked for."""
+    if text is None:
+        return None
+    path, suffixes = Path(text).expanduser(), _SUFFIXES[form]
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"{key}: '{text}' must be a file ending in {' or '.join(suffixes)}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+    return Export(path, form)

@@ -2,13 +2,12 @@
 
 import shlex
 
-from rnn_jax.commands.arguments import output_path
+from rnn_jax.commands.arguments import export
 from rnn_jax.config import listed
 from rnn_jax.data.describe import describe_dataset, longest_gaps
 from rnn_jax.data.problem import training_periods, with_derived_sizes
 from rnn_jax.data.read import read_dataset
 from rnn_jax.data.split import TRAIN, split_parts
-from rnn_jax.store.files import write_atomically
 from rnn_jax.store.results import label_text
 from rnn_jax.sweeping.compose import compose_trials
 from rnn_jax.sweeping.overrides import to_hydra
@@ -18,7 +17,7 @@ _MOST_GAPS = 3
 
 def run(arguments: list[str]) -> None:
     plots = [text.partition("=")[2] for text in arguments if text.startswith("plot=")]
-    plot = output_path("plot", plots[-1], (".png", ".svg", ".pdf")) if plots else None
+    plot = export("plot", plots[-1] if plots else None, "plot")
     typed = [text if "=" in text else f"data.path={text}" for text in arguments]
     typed = [text for text in typed if not text.startswith("plot=")]
     ((trial, _),) = compose_trials([[to_hydra(text, multirun=False) for text in typed]])
@@ -41,8 +40,8 @@ def run(arguments: list[str]) -> None:
     if plot:
         from rnn_jax.report.series_plots import series_image  # Matplotlib is slow to import
 
-        write_atomically(plot, series_image(dataset, periods, plot.suffix[1:]))
-        print("Plot:", plot)
+        plot.write(series_image(dataset, periods, plot.path.suffix[1:]))
+        print("Plot:", plot.path)
 
 
 def _names(value: int | str | tuple[str, ...]) -> str:

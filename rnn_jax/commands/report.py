@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from rnn_jax.commands.arguments import as_list, folder_and_options
-from rnn_jax.errors import require
 from rnn_jax.report.page import write_report
 from rnn_jax.store.run import Run
 
@@ -11,10 +10,5 @@ from rnn_jax.store.run import Run
 def run(arguments: list[str]) -> None:
     folder, options = folder_and_options("report", arguments, ("reference", "tune", "out"))
     out = Path(options["out"]).expanduser() if "out" in options else None
-    require(
-        out is None or (out.suffix == ".html" and out.stem != "results"),
-        f"out: '{out}' will not do. Name an HTML file, such as report.html; the tables get its "
-        "name with .csv and .tex.",
-    )
     tuned = as_list(options["tune"]) if "tune" in options else None
     print(write_report(Run(folder), out, as_list(options.get("reference", "")), tuned))

@@ -19,7 +19,7 @@ from rnn_jax.resources import bundled
 from rnn_jax.runtime import tune_jax
 from rnn_jax.settings import MODEL_CLASSES, keys_of, model_class, parse_trial
 from rnn_jax.sweeping.compose import explained_errors, register_configs, run_config
-from rnn_jax.sweeping.overrides import to_hydra
+from rnn_jax.sweeping.overrides import to_hydra, typed_keys
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +78,7 @@ def run(arguments: list[str]) -> None:
 def run_job(config: DictConfig) -> float | None:
     """One job under another Hydra launcher, such as joblib: a run folder of its own."""
     from rnn_jax.sweeping.session import Session
+    from rnn_jax.sweeping.unused import Typed
 
     settings, job = run_config(config), HydraConfig.get()
     out = Path(settings.out, str(job.job.num)) if settings.out else job.runtime.output_dir
@@ -90,7 +91,8 @@ def run_job(config: DictConfig) -> float | None:
         log.info("model.%s does not apply to model=%s.", key, trial["model"]["name"])
         del trial["model"][key]
     # Paths count from where the command was typed, even with hydra.job.chdir.
-    with chdir(job.runtime.cwd), Session(replace(settings, out=str(out))) as session:
+    typed = Typed(typed_keys(job.overrides.task), sees_all_trials=False)
+    with chdir(job.runtime.cwd), Session(replace(settings, out=str(out)), typed=typed) as session:
         (record,) = session.run([parse_trial(trial)], [{}])  # type: ignore[arg-type]
     TrialsFailed.raise_for([record.status])
     return record.metrics["valid_mse"]

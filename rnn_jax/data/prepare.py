@@ -8,6 +8,7 @@ import numpy as np
 from rnn_jax.config import DataConfig
 from rnn_jax.data import fill
 from rnn_jax.data.calendar import calendar_features, day_of_year, usable_cycles
+from rnn_jax.data.local_scale import local_scale
 from rnn_jax.data.lookback import look_back, lookback_periods
 from rnn_jax.data.scale import Scaler, fit_scaler
 from rnn_jax.data.series import Dataset
@@ -22,6 +23,7 @@ class Preprocessing:
     config: DataConfig
     log_shift: float | None  # targets become log(y + shift)
     scaler: Scaler
+    unscaled: np.ndarray | None  # by series and variable; None if no window is scaled locally
     change: np.ndarray
     swing: np.ndarray
     cycles: tuple[str, ...]
@@ -37,8 +39,9 @@ class Preprocessing:
         if config.transform.startswith("log"):
             shift = float((dataset.values[training, :targets] == 0).any())
         values = _logged(dataset, shift)
-        scaler = fit_scaler(dataset, values, training, config.scale)
+        scaler, unscaled = fit_scaler(dataset, values, training, config.scale)
         variables = _scaled(dataset, values, scaler)[:, : len(dataset.targets + dataset.past)]
+        variables[unscaled[dataset.series]] = np.nan
         change = _usual_change(dataset, variables[:, :targets], training, [1])
         longest = int(np.bincount(dataset.series[training]).max())
         cycles = usable_cycles(dataset.step, longest) if config.calendar else ()
@@ -53,7 +56,10 @@ class Preprocessing:
         lags = np.unique(np.linspace(1, config.history, 7, dtype=int))
         rests = variables[:, :targets], variables[:, :targets] - waves
         swing = np.stack([_usual_change(dataset, rest, training, lags) for rest in rests])
-        return cls(config, shift, scaler, change, swing, cycles, lookback, frequencies, amplitudes)
+        local = unscaled if len(dataset.ids) > 1 else None
+        return cls(
+            config, shift, scaler, local, change, swing, cycles, lookback, frequencies, amplitudes
+        )
 
     def steps(self, dataset: Dataset) -> Steps:
         """The scaled and filled arrays that windows are gathered from."""
@@ -74,6 +80,9 @@ class Preprocessing:
             self.swing,
             profile if self.config.profile else None,
         )
+        if self.unscaled is not None:
+            history, kind = self.config.history or 1, self.config.scale
+            steps = steps._replace(local=local_scale(dataset, values, self.unscaled, history, kind))
         if self.lookback:
             targets, horizon = values[:, : len(self.change)], self.config.horizon or 1
             views = [look_back(dataset, targets, profile, p, horizon) for p in self.lookback]
@@ -99,12 +108,24 @@ class Preprocessing:
             fills=tuple(fill.Fill(with_waves(f.values), f.known_at) for f in fills),
         )
 
-    def unscale(self, scaled: np.ndarray, series: np.ndarray) -> np.ndarray:
+    def unscale(
+        self,
+        scaled: np.ndarray,
+        steps: Steps,
+        origins: np.ndarray,
+        series: np.ndarray,
+        mean_factors: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Forecasts of shape (windows, horizon, targets) in the data's own units."""
+        if steps.local is not None:
+            scaled = steps.local.undo(scaled, origins)
         targets = np.s_[series, None, : scaled.shape[2]]
         values = scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
+        if self.log_shift is None:
+            return values
         with np.errstate(over="ignore"):
-            return values if self.log_shift is None else np.exp(values) - self.log_shift
+            factors = 1 if mean_factors is None else mean_factors[series]
+            return np.exp(values) * factors - self.log_shift
 
 
 def _usual_change(

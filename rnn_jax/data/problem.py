@@ -12,23 +12,26 @@ from rnn_jax.data.grid import DAY
 from rnn_jax.data.periods import find_periods
 from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.remove import removed_values
-from rnn_jax.data.scale import Units, fit_units
+from rnn_jax.data.scale import Units, fit_units, measurable
 from rnn_jax.data.series import Dataset
-from rnn_jax.data.split import TEST, TRAIN, Origins, find_origins, split_parts
+from rnn_jax.data.split import PART_NAMES, TEST, TRAIN, VALID, Origins, find_origins, split_parts
 from rnn_jax.data.windows import Shape, Steps
+from rnn_jax.errors import require
 
 Part = Literal["valid", "test"]
+_SCORED_PARTS: dict[Part, int] = {"valid": VALID, "test": TEST}
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    config: DataConfig  # with history, horizon and period filled in
+    config: DataConfig  # with history, horizon, period and split_by filled in
     dataset: Dataset  # as read: removed values are still there
     parts: np.ndarray
     removed: np.ndarray
     periods: tuple[int, ...]
     preprocessing: Preprocessing
     units: Units
+    counted: dict[Part, np.ndarray]  # the series and targets that scaled errors are taken over
     origins: Origins
     shape: Shape
     steps: Steps
@@ -38,6 +41,13 @@ class Problem:
 
     def series_of(self, part: Part) -> np.ndarray:
         return self.dataset.series[getattr(self.origins, part)]
+
+    def unscale(
+        self, scaled: np.ndarray, part: Part, mean_factors: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A part's forecasts in the data's own units."""
+        origins, series = getattr(self.origins, part), self.series_of(part)
+        return self.preprocessing.unscale(scaled, self.steps, origins, series, mean_factors)
 
     def actual(self, part: Part) -> np.ndarray:
         """True targets, or NaN. Removed values are unknown to validation, but the test has them."""
@@ -76,11 +86,38 @@ def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) 
     usable = np.isfinite(scored).sum(axis=1) > 0
     origins = find_origins(dataset, parts, usable, config.history, config.horizon)
     preprocessing = Preprocessing.fit(config, visible, training, periods)
+    if preprocessing.unscaled is not None:
+        teaches = (~preprocessing.unscaled[:, :count]).sum(axis=1) > 0
+        origins = origins._replace(train=origins.train[teaches[dataset.series[origins.train]]])
+        require(len(origins.train), _no_series_for(TRAIN))
     steps = preprocessing.steps(visible)
     shape = window_shape(config, steps, np.concatenate(origins))
     units = fit_units(dataset, training, config.period)
+    counted: dict[Part, np.ndarray] = {}
+    for name, part in _SCORED_PARTS.items():
+        has_window = np.isin(dataset.series, dataset.series[origins[part]])
+        at = ((parts == part) & has_window)[:, None] & ~np.isnan(scored)
+        counted[name] = measurable(dataset, units, at)
+        require(counted[name].any(), _no_series_for(part))
     return Problem(
-        config, dataset, parts, removed, periods, preprocessing, units, origins, shape, steps
+        config,
+        dataset,
+        parts,
+        removed,
+        periods,
+        preprocessing,
+        units,
+        counted,
+        origins,
+        shape,
+        steps,
+    )
+
+
+def _no_series_for(part: int) -> str:
+    return (
+        f"No series that varies in the training part has a window in the {PART_NAMES[part]} part. "
+        "Change data.split or, if the series' dates mean nothing, set data.split_by=series."
     )
 
 
@@ -99,7 +136,8 @@ def window_shape(config: DataConfig, steps: Steps, origins: np.ndarray) -> Shape
 def training_periods(dataset: Dataset, training: np.ndarray) -> tuple[int, ...]:
     first_target = np.split(dataset.values[:, 0], dataset.bounds[1:-1])
     lengths = np.bincount(dataset.series[training], minlength=len(dataset.ids))
-    return find_periods([v[:n] for v, n in zip(first_target, lengths, strict=True)], dataset.step)
+    parts = [values[:n] for values, n in zip(first_target, lengths, strict=True) if n]
+    return find_periods(parts, dataset.step) if parts else ()
 
 
 def with_derived_sizes(
@@ -109,7 +147,7 @@ def with_derived_sizes(
     periods: tuple[int, ...],
     reads_far: bool,
 ) -> DataConfig:
-    """Fills in the period, horizon and history that the user left open."""
+    """Fills in the period, horizon, history and kind of split that the user left open."""
     train, valid, test = np.bincount(parts, minlength=4)[:3] // len(dataset.ids)
     period = config.period or (periods[0] if periods else 1)
     cycle = next(iter(dataset.step.cycles), period)
@@ -120,4 +158,5 @@ def with_derived_sizes(
         longest = max((p for p in (period, *periods) if p <= 400 and 8 * p <= train), default=1)
         wanted = max(2 * longest, 4 * horizon, 48)
     history = config.history or max(1, min(wanted, train // 3))
-    return replace(config, period=int(period), horizon=int(horizon), history=int(history))
+    sizes = {"period": int(period), "horizon": int(horizon), "history": int(history)}
+    return replace(config, **sizes, split_by=config.splits_by)  # type: ignore[arg-type]

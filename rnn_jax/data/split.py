@@ -1,8 +1,9 @@
-"""Cuts each series in time order, and lists the windows that belong to each part."""
+"""Cuts the series in time order, and lists the windows that belong to each part."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Int
 
 from rnn_jax.config import DataConfig
@@ -22,27 +23,67 @@ class Origins(NamedTuple):
 
 
 def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps"]:
-    """The part of every step. Whole step counts are taken from the start of each series."""
-    lengths, split = dataset.lengths, config.split
-    if split[1] >= 1:
-        require(
-            sum(map(abs, split)) <= lengths.min(),
-            f"data.split asks for {sum(map(abs, split)):.0f} steps, but the series has "
-            f"{lengths.min()}. Lower the counts, or give shares such as [0.6,0.2,0.2].",
-        )
-        rest = lengths[:, None] - sum(split) if split[0] < 0 else np.zeros((len(lengths), 1))
-        cuts = np.cumsum(split) + rest
+    """The part of every step."""
+    lengths = dataset.lengths
+    if config.splits_by == "time" and len(lengths) > 1:
+        cuts = _cuts_at_common_times(dataset, config)
     else:
-        cuts = np.floor(lengths[:, None] * np.array([split[0], split[0] + split[1], 1]) + 1e-9)
-    if config.folds > 1:
-        # A fold tests a run of the test part's windows; validation and training move up to it.
-        overlap = (config.horizon or 1) - 1
-        windows = np.maximum(cuts[:, 2] - cuts[:, 1] - overlap, 0)
-        first, last = (np.ceil(windows * f / config.folds) for f in (config.fold, config.fold + 1))
-        end = np.minimum(cuts[:, 1] + last + overlap, cuts[:, 2])
-        cuts = np.column_stack([cuts[:, 0] + first, cuts[:, 1] + first, end])
-    sizes = np.diff(np.column_stack([0 * lengths, cuts, lengths]).astype(int))
+        cuts = _cuts(lengths, config.split)
+        if config.folds > 1:
+            windows = np.maximum(cuts[:, 2] - cuts[:, 1] - _overlap(config), 0)
+            first, last = _fold_bounds(windows, config)
+            end = np.minimum(cuts[:, 1] + last + _overlap(config), cuts[:, 2])
+            cuts = np.column_stack([cuts[:, 0] + first, cuts[:, 1] + first, end])
+    sizes = np.diff(np.column_stack([0 * lengths, cuts, lengths]))
     return np.repeat(np.tile(np.arange(UNUSED + 1, dtype=np.int8), len(lengths)), sizes.ravel())
+
+
+def _cuts(lengths: np.ndarray, split: tuple[float, ...]) -> Int[np.ndarray, "series 3"]:
+    """Where each part ends. Whole step counts are taken from the start."""
+    if split[1] < 1:
+        shares = np.array([split[0], split[0] + split[1], 1])
+        return np.floor(lengths[:, None] * shares + 1e-9).astype(int)
+    require(
+        sum(map(abs, split)) <= lengths.min(),
+        f"data.split asks for {sum(map(abs, split)):.0f} steps, but the series has "
+        f"{lengths.min()}. Lower the counts, or give shares such as [0.6,0.2,0.2].",
+    )
+    rest = lengths[:, None] - sum(split) if split[0] < 0 else np.zeros((len(lengths), 1))
+    return (np.cumsum(split) + rest).astype(int)
+
+
+def _cuts_at_common_times(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, "series 3"]:
+    """Shares are of all the panel's steps, so that one old series does not decide the cuts."""
+    ranks, times = pd.factorize(dataset.times, sort=True)
+
+    def steps_before(rank: int) -> np.ndarray:
+        return np.bincount(dataset.series[ranks < rank], minlength=len(dataset.ids))
+
+    if config.split[1] >= 1:
+        (ends,) = _cuts(np.array([len(times)]), config.split)
+    else:
+        (steps,) = _cuts(np.array([len(ranks)]), config.split)
+        ends = np.searchsorted(np.bincount(ranks).cumsum(), steps, side="right")
+    cuts = np.column_stack([steps_before(end) for end in ends])
+    if config.folds == 1:
+        return cuts
+    position = dataset.positions
+    is_first_target = (position > 0) & (position + _overlap(config) < cuts[dataset.series, 2])
+    starts = np.r_[np.unique(ranks[is_first_target & (ranks >= ends[1])]), ends[2]]
+    first, last = starts[list(_fold_bounds(len(starts) - 1, config))]
+    end = np.minimum(steps_before(last) + _overlap(config), cuts[:, 2])
+    return np.column_stack([steps_before(ends[0] + first - ends[1]), steps_before(first), end])
+
+
+def _fold_bounds(windows: Any, config: DataConfig) -> tuple[Any, Any]:
+    """A fold tests a run of the test part's windows; validation and training move up to it."""
+    return -(-windows * config.fold // config.folds), -(
+        -windows * (config.fold + 1) // config.folds
+    )
+
+
+def _overlap(config: DataConfig) -> int:
+    return (config.horizon or 1) - 1
 
 
 def find_origins(

@@ -1,12 +1,14 @@
 """Gathers windows by index, on the device or in NumPy. Nothing is stored per window."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
 from rnn_jax.data.fill import Fill, Gaps
+from rnn_jax.data.local_scale import Array, LocalScale
+from rnn_jax.data.scale import FAR
 
-Array = Any  # a JAX or a NumPy array
+_PLAUSIBLE = 4  # local spreads: a look-back beyond them comes from before a launch
 
 
 class Steps(NamedTuple):
@@ -22,6 +24,7 @@ class Steps(NamedTuple):
     day: Int[Array, " steps"] | None = None  # of the year, from 0 to 365
     gaps: Gaps | None = None  # None if nothing is missing
     fills: tuple[Fill, ...] = ()  # better values for gaps, from worst to best
+    local: LocalScale | None = None  # a further scale for some windows
 
 
 class Shape(NamedTuple):
@@ -72,7 +75,30 @@ def gather(steps: Steps, shape: Shape, origins: Int[Array, " batch"]) -> Batch:
     ahead = xp.maximum(origins[:, None] + xp.arange(-1, shape.horizon + 1), start)
     lookback = None if steps.lookback is None else steps.lookback[ahead]
     known = steps.known[span]
-    return Batch(values, known, observed, since, gap, present, profile, day, lookback, steps.swing)
+    batch = Batch(values, known, observed, since, gap, present, profile, day, lookback, steps.swing)
+    return batch if steps.local is None else _scaled_locally(batch, steps, origins, span)
+
+
+def _scaled_locally(batch: Batch, steps: Steps, origins: Array, span: Array) -> Batch:
+    """Applies `steps.local`. The training part's profile gives way to the longest look-back."""
+    assert steps.local is not None
+    xp, local, history = steps.held.__array_namespace__(), steps.local, batch.values.shape[1]
+    used = local.at(origins, batch.values).used
+    not_begun = batch.since > (span[:, :history] - steps.start[origins][:, None])[..., None]
+    values = xp.where(used & not_begun, 0, local.apply(batch.values, origins))
+    used, level = (x[..., : len(steps.change)] for x in (used, values.mean(axis=1, keepdims=True)))
+
+    def plausible(lookback: Array) -> Array:
+        lookback = local.apply(lookback, origins)
+        return xp.where(used[..., None] & (abs(lookback) > _PLAUSIBLE), level[..., None], lookback)
+
+    batch = batch._replace(values=values)
+    if batch.lookback is not None:
+        batch = batch._replace(lookback=plausible(batch.lookback))
+    if batch.profile is not None:
+        own = level if steps.lookback is None else plausible(steps.lookback[span])[..., -1]
+        batch = batch._replace(profile=xp.where(used, own, batch.profile))
+    return batch
 
 
 def gather_targets(
@@ -82,6 +108,9 @@ def gather_targets(
     xp = steps.held.__array_namespace__()
     at = origins[:, None] + xp.arange(1, shape.horizon + 1)
     values = steps.held[at, : shape.targets]
+    if (local := steps.local) is not None:  # the step of a launch must not swamp a loss
+        bounded = xp.clip(local.apply(values, origins), -FAR, FAR)
+        values = xp.where(local.at(origins, values).used, bounded, values)
     if steps.gaps is None:
         return values, xp.ones(values.shape, bool)
     return values, steps.gaps.last[at, : shape.targets] == at[..., None]

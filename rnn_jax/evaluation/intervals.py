@@ -7,6 +7,7 @@ value, and then tracks its level: up a lot after a miss above, down a little oth
 import numpy as np
 from jaxtyping import Float
 
+from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import Shape, Steps, gather_targets
 
 Heads = Float[np.ndarray, "windows heads horizon targets"]  # the point forecast, then quantiles
@@ -16,9 +17,12 @@ _RATE = 0.1  # of the mean absolute error, one step ahead
 
 
 def calibrate(
-    forecasts: Heads, levels: tuple[float, ...], steps: Steps, shape: Shape, origins: np.ndarray
+    forecasts: Heads, levels: tuple[float, ...], problem: Problem
 ) -> dict[str, np.ndarray]:
-    actual, seen = gather_targets(steps, shape, origins)
+    """From the validation forecasts of the series that the validation error counts."""
+    shape = problem.shape
+    actual, seen = gather_targets(problem.steps, shape, problem.origins.valid)
+    seen = seen & problem.counted["valid"][problem.series_of("valid"), None]
     misses = np.where(seen[:, None], actual[:, None] - forecasts, np.nan)
     count = seen.sum(axis=0)
     level = np.array(levels)[:, None, None]

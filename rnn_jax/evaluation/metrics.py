@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from rnn_jax.data.problem import Part, Problem
+from rnn_jax.data.scale import FAR
+from rnn_jax.evaluation.log_mean import mean_factors
 
 Forecasts = Float[np.ndarray, "windows horizon targets"]
 
@@ -17,6 +19,7 @@ class Scorer:
 
     mse, mae and rmse are in training standard deviations, and mse_data, mae_data and rmse_data
     in the data's units. r2 (the mean over series and targets), mase and smape have no unit.
+    A series whose unit is NaN is left out of the metrics that need it.
     """
 
     actual: Forecasts
@@ -27,24 +30,32 @@ class Scorer:
     @classmethod
     def of(cls, problem: Problem, part: Part) -> "Scorer":
         series = problem.series_of(part)
-        deviation, naive_error = (unit[series, None] for unit in problem.units)
+        deviation, naive_error = (
+            np.where(problem.counted[part], unit, np.nan)[series, None]
+            for unit in (problem.units.deviation, problem.units.naive_error)
+        )
         return cls(problem.actual(part), series, deviation, naive_error)
 
     @cached_property
     def seen(self) -> np.ndarray:
         return ~np.isnan(self.actual)
 
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The observed targets that errors in training standard deviations are taken over."""
+        return self.seen & ~np.isnan(self.deviation)
+
     def errors(self, forecast: Forecasts) -> Float[np.ndarray, " observed"]:
-        """At the observed targets, in training standard deviations."""
-        errors = ((forecast - self.actual) / self.deviation)[self.seen]
+        """At the counted targets, in training standard deviations."""
+        errors = ((forecast - self.actual) / self.deviation)[self.counted]
         return errors if np.isfinite(forecast).all() else errors * np.nan
 
     def mse(self, forecast: Forecasts) -> float:
         return float(np.mean(self.errors(forecast) ** 2))
 
     def window_losses(self, forecast: Forecasts) -> Float[np.ndarray, " windows"]:
-        """Each window's mean squared error, or NaN if it has no observed target."""
-        return _mean(((forecast - self.actual) / self.deviation) ** 2, self.seen, (1, 2))
+        """Each window's mean squared error, or NaN if it has no counted target."""
+        return _mean(((forecast - self.actual) / self.deviation) ** 2, self.counted, (1, 2))
 
     def overall(self, forecast: Forecasts) -> dict[str, float]:
         return {name: float(value) for name, value in self._scores(forecast, (0, 1, 2)).items()}
@@ -57,7 +68,7 @@ class Scorer:
         losses = []
         for level, values in quantiles.items():
             miss = (self.actual - values) / self.deviation
-            losses.append(np.mean(np.maximum(level * miss, (level - 1) * miss), where=self.seen))
+            losses.append(np.maximum(level * miss, (level - 1) * miss).mean(where=self.counted))
         scores = {"pinball": float(np.mean(losses))}
         if len(quantiles) > 1:
             low, high = quantiles[min(quantiles)], quantiles[max(quantiles)]
@@ -68,11 +79,11 @@ class Scorer:
     def _scores(self, forecast: Forecasts, axes: tuple[int, ...]) -> dict[str, np.ndarray]:
         error, seen = np.abs(forecast - self.actual), self.seen
         size = np.abs(forecast) + np.abs(self.actual)
-        mse = _mean((error / self.deviation) ** 2, seen, axes)
+        mse = _mean((error / self.deviation) ** 2, self.counted, axes)
         mse_data = _mean(error**2, seen, axes)
         return {
             "mse": mse,
-            "mae": _mean(error / self.deviation, seen, axes),
+            "mae": _mean(error / self.deviation, self.counted, axes),
             "rmse": np.sqrt(mse),
             "r2": self._r2(error, per_step=1 not in axes),
             "mase": _mean(error / self.naive_error, seen & (self.naive_error > 0), axes),
@@ -82,31 +93,69 @@ class Scorer:
             "rmse_data": np.sqrt(mse_data),
         }
 
+    def covered(self, series: int) -> dict[str, Bool[np.ndarray, "series targets"]]:
+        """The series that each metric is taken over, among the dataset's `series`."""
+        observed = {
+            "mse": self._by_series(self.counted) > 0,
+            "mase": self._by_series(self.naive_error > 0) > 0,
+            "r2": ~np.isnan(self._variation(per_step=False)),
+        }
+        covered = {name: np.zeros((series, self.actual.shape[2]), bool) for name in observed}
+        for name, own in observed.items():
+            covered[name][self.series[self._starts]] = own[:, 0]
+        return covered
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.series, prepend=-1))
+
+    def _by_series(self, x: np.ndarray, per_step: bool = False) -> np.ndarray:
+        sums = np.add.reduceat(np.where(self.seen, x, 0), self._starts)
+        return sums if per_step else sums.sum(axis=1, keepdims=True)
+
+    def _variation(self, per_step: bool) -> np.ndarray:
+        """R²'s denominator, or NaN for a series that is constant here, or next to it in a panel."""
+        count = self._by_series(np.ones(()), per_step)
+        mean = self._by_series(self.actual, per_step) / np.maximum(count, 1)
+        mean = np.repeat(mean, np.diff(self._starts, append=len(self.series)), axis=0)
+        variation = self._by_series((self.actual - mean) ** 2, per_step)
+        varies = variation > 1e-24 * self._by_series(self.actual**2, per_step)
+        if len(self._starts) > 1:
+            varies &= ~(variation < count * (self.deviation[self._starts] / FAR**2) ** 2)
+        return np.where(varies, variation, np.nan)
+
     def _r2(self, error: np.ndarray, per_step: bool) -> np.ndarray:
-        _, starts, series = np.unique(self.series, return_index=True, return_inverse=True)
-
-        def by_series(x: np.ndarray) -> np.ndarray:
-            sums = np.add.reduceat(np.where(self.seen, x, 0), starts)
-            return sums if per_step else sums.sum(axis=1, keepdims=True)
-
-        mean = by_series(self.actual) / np.maximum(by_series(np.ones(())), 1)
-        spread = by_series((self.actual - mean[series]) ** 2)
-        varies = spread > 1e-24 * by_series(self.actual**2)
-        r2 = _mean(1 - by_series(error**2) / np.where(varies, spread, 1), varies, (0, 2))
+        variation = self._variation(per_step)
+        r2 = 1 - self._by_series(error**2, per_step) / variation
+        r2 = _mean(r2, ~np.isnan(variation), (0, 2))
         return r2 if per_step else r2[0]
 
 
 class Validation:
-    """Scores a model's scaled validation forecasts."""
+    """Scores a model's scaled validation forecasts, as those of the mean if it asks for it."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._scorer, self._unscale = Scorer.of(problem, "valid"), problem.preprocessing.unscale
+    def __init__(self, problem: Problem, of_mean: bool = False) -> None:
+        self._problem = problem
+        self._shift = problem.preprocessing.log_shift if of_mean else None
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer.of(self._problem, "valid")
+
+    def mean_factors(self, scaled: Forecasts) -> np.ndarray | None:
+        """By series. None unless a logarithm stands between the model and the mean."""
+        if self._shift is None:
+            return None
+        forecast, scorer = self._problem.unscale(scaled, "valid") + self._shift, self._scorer
+        actual = np.where(scorer.counted, scorer.actual + self._shift, np.nan)
+        return mean_factors(forecast, actual, scorer.series, len(self._problem.dataset.ids))
 
     def errors(self, scaled: Forecasts) -> Float[np.ndarray, " observed"]:
-        return self._scorer.errors(self._unscale(scaled, self._scorer.series))
+        factors = self.mean_factors(scaled)
+        return self._scorer.errors(self._problem.unscale(scaled, "valid", factors))
 
     def mse(self, scaled: Forecasts) -> float:
-        return self._scorer.mse(self._unscale(scaled, self._scorer.series))
+        return float(np.mean(self.errors(scaled) ** 2))
 
 
 def _mean(x: np.ndarray, where: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:

@@ -1,49 +1,89 @@
-"""Is one forecaster better than another? Diebold and Mariano's test, and Holm's correction."""
+"""Is one forecaster better than another, beyond the luck of the test part and of training?
 
+The logarithm of the ratio of two mean losses has three sources of noise: the stretch of time that
+was tested, and each arm's seeds. Each has its own estimate v, on its own degrees of freedom.
+Banerjee's (1961) interval, ± sqrt(sum of t² v), keeps its level whatever their true sizes are.
+Welch's does not: with 2 seeds against 10, it calls equal models different 10% of the time.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-LEAST_WINDOWS = 10
+LEVEL = 0.05
+_LEAST_ORIGINS = 10
+_LEAST_BLOCKS, _MOST_BLOCKS = 3, 12
+_BLOCK_HORIZONS = 3  # neighbouring origins share targets, so a block is several horizons long
+
+Losses = Float[np.ndarray, "seeds origins"]  # in time order; a model without a seed has one row
 
 
-class Comparison(NamedTuple):
-    difference: float  # the mean loss, less the reference's
-    statistic: float
-    p_value: float  # two-sided; NaN if there are too few windows
+class Noise(NamedTuple):
+    variance: float
+    degrees_of_freedom: float
 
 
-def diebold_mariano(
-    differences: Float[np.ndarray, " windows"], horizon: int, lags: int | None = None
-) -> Comparison:
-    """Tests whether loss differences, in time order, have mean 0. NaN marks an unscored window.
+@dataclass(frozen=True)
+class Comparison:
+    ratio: float  # the mean loss, over the reference's
+    noises: tuple[Noise, ...]  # of the ratio's logarithm
 
-    Overlapping horizons and persistent errors correlate the differences, so their variance is a
-    Newey-West estimate, over max(2 horizon, 1.3 sqrt(n)) lags unless `lags` is given. So many
-    lags make the estimate noisy; the p-value allows for that with Student's t, whose degrees of
-    freedom are those of the Bartlett window.
-    """
-    seen = ~np.isnan(differences)
-    count = int(seen.sum())
-    mean = float(differences[seen].mean()) if count else np.nan
-    if count < max(LEAST_WINDOWS, 2 * horizon):
-        return Comparison(mean, np.nan, np.nan)
-    if not differences[seen].any():
-        return Comparison(0.0, 0.0, 1.0)
-    if lags is None:
-        lags = min(max(2 * horizon, int(1.3 * count**0.5)), count - 1)
-    centred = np.where(seen, differences - mean, 0)
-    # With Bartlett weights, the estimate is the mean square of sums over lags + 1 neighbours.
-    totals = np.cumsum(np.pad(centred, (lags + 1, lags)))
-    variance = np.sum((totals[lags + 1 :] - totals[: -lags - 1]) ** 2) / (lags + 1) / count
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        with np.errstate(over="ignore"):
+            factor = float(np.exp(self._half_width(level)))
+        return self.ratio / factor, self.ratio * factor
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided: the level at which the interval just reaches 1."""
+        with np.errstate(divide="ignore"):
+            distance = abs(np.log(self.ratio))
+        low, high = -100.0, 0.0  # bisects the level's logarithm
+        for _ in range(30):
+            middle = (low + high) / 2
+            is_outside = distance > self._half_width(np.exp(middle))
+            low, high = (low, middle) if is_outside else (middle, high)
+        return float(np.exp(high))
+
+    def _half_width(self, level: float) -> float:
+        return sum(v * special.stdtrit(df, level / 2) ** 2 for v, df in self.noises) ** 0.5
+
+
+def compare(losses: Losses, reference: Losses, horizon: int) -> Comparison | None:
+    """None if there are too few origins. One row stands for a model that has no seed."""
+    origins = losses.shape[1]
+    blocks = min(origins // (_BLOCK_HORIZONS * horizon), _MOST_BLOCKS)
+    if origins < _LEAST_ORIGINS or blocks < _LEAST_BLOCKS:
+        return None
+    means = losses.mean(), reference.mean()
     with np.errstate(divide="ignore"):
-        statistic = float(mean / np.sqrt(variance / count))
-    share = (lags + 1) / count
-    kept = 1 - share + share**2 / 3  # of the variance, after subtracting the sample's own mean
-    p_value = 2 * special.stdtr(1.5 / share, -abs(statistic) * kept**0.5)
-    return Comparison(mean, statistic, float(p_value))
+        ratio = 1.0 if means[0] == means[1] else float(means[0] / means[1])
+    own, other = (x / (mean or 1) for x, mean in zip((losses, reference), means, strict=True))
+    over_time = _noise_over_time(own.mean(axis=0) - other.mean(axis=0), blocks)
+    over_seeds = [_noise_of_mean(x.mean(axis=1)) for x in (own, other) if len(x) > 1]
+    return Comparison(ratio, (over_time, *over_seeds))
+
+
+def _noise_of_mean(values: np.ndarray) -> Noise:
+    return Noise(float(values.var(ddof=1) / len(values)), len(values) - 1)
+
+
+def _noise_over_time(differences: Float[np.ndarray, " origins"], blocks: int) -> Noise:
+    """From the means of long blocks (Ibragimov and Müller 2010), which are nearly independent.
+
+    Where errors persist from one block into the next, they count as fewer, as an AR(1)'s do.
+    """
+    means = np.array([block.mean() for block in np.array_split(differences, blocks)])
+    variance, degrees_of_freedom = _noise_of_mean(means)
+    centred = means - means.mean()
+    persistence = centred[1:] @ centred[:-1] / (centred @ centred or 1)
+    persistence += (1 + 4 * max(persistence, 0)) / blocks  # the estimate's bias
+    persistence = min(max(persistence, 0), 0.8)
+    independent = (1 - persistence) / (1 + persistence)
+    return Noise(variance / independent, max(degrees_of_freedom * independent, 1))
 
 
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:

@@ -58,7 +58,8 @@ class SeasonalNaive:
         if self.period == 1 and steps.gaps is not None:  # a Fourier fill moves on inside a gap
             last = steps.gaps.last[origins, : shape.targets]
             last = np.where(last >= steps.start[origins, None], last, origins[:, None])
-            return np.take_along_axis(steps.held[:, : shape.targets], last, axis=0)[:, None][:, at]
+            held = np.take_along_axis(steps.held[:, : shape.targets], last, axis=0)[:, None][:, at]
+            return held if steps.local is None else steps.local.apply(held, origins)
         batches = chunks(steps, shape._replace(history=self.period), origins)
         return np.concatenate([b.values[:, at, : shape.targets] for _, b in batches])
 

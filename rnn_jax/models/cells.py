@@ -1,7 +1,7 @@
 """Recurrent cells. Each states its equations once; `recurrence` derives the fast gradient."""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar, Literal
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -9,10 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Activation = Literal["sigmoid", "tanh"]
+from rnn_jax.errors import InputError, choices, require
+
+Activation = str  # the name of a function in flax.linen
+FAST_ACTIVATIONS = {"sigmoid", "tanh"}
 State = tuple[Float[Array, "*batch hidden"], ...]
 Gates = Callable[[str, Float[Array, "*batch hidden"]], State]
 Weights = dict[str, dict[str, Array]]
+
+_ACTIVATIONS = FAST_ACTIVATIONS | {"relu", "relu6", "leaky_relu", "elu", "celu", "selu", "gelu"}
+_ACTIVATIONS |= {
+    "silu",
+    "swish",
+    "softplus",
+    "soft_sign",
+    "hard_sigmoid",
+    "hard_tanh",
+    "log_sigmoid",
+}
 
 
 class GatedCell(nn.Module):
@@ -20,7 +34,8 @@ class GatedCell(nn.Module):
 
     A subclass lists its gates in `products`, grouped by the vector that multiplies U, and
     writes `step`. There, `gates(name, h)` returns that group's activated gates. The state is a
-    tuple of `states` arrays, of which the first is the output.
+    tuple of `states` arrays, of which the first is the output. Only a cell whose activations
+    are all sigmoid or tanh gets the fast gradient.
     """
 
     hidden: int
@@ -32,6 +47,39 @@ class GatedCell(nn.Module):
     @staticmethod
     def step(state: State, gates: Gates) -> State:
         raise NotImplementedError
+
+    @classmethod
+    def activations(cls) -> set[Activation]:
+        return {kind for kinds in cls.products.values() for kind in kinds}
+
+    @classmethod
+    def check(cls) -> None:
+        """Refuses a definition of which some part would be ignored."""
+        name = f"model.cell: {cls.__name__}"
+        require(getattr(cls, "products", None), f"{name} has no gates. List them in `products`.")
+        for kind in cls.activations() - _ACTIVATIONS:
+            raise InputError(
+                f"{name} has the unknown activation {kind!r}. "
+                + choices(str(kind), sorted(_ACTIVATIONS))
+            )
+        for product, bias in cls.initial_bias.items():
+            require(
+                product not in cls.products or len(bias) == len(cls.products[product]),
+                f"{name} needs a number in initial_bias['{product}'] for each of its gates.",
+            )
+        for product in vars(cls).get("initial_bias", {}).keys() - cls.products.keys():
+            raise InputError(
+                f"{name} has an initial_bias for '{product}'. {choices(product, cls.products)}"
+            )
+        require(
+            cls.__call__ is GatedCell.__call__,
+            f"{name} overrides __call__, but a GatedCell runs by its `step`. Move the equations "
+            "there, or subclass flax.linen.RNNCellBase.",
+        )
+
+    @nn.nowrap
+    def initialize_carry(self, key: Array, shape: tuple[int, ...]) -> Any:
+        return (jnp.zeros((*shape[:-1], self.hidden), jnp.float32),) * self.states
 
     @nn.compact
     def weights(self, inputs: int) -> Weights:

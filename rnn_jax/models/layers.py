@@ -9,7 +9,8 @@ from jaxtyping import Array, Bool, Float
 
 from rnn_jax.data.windows import Batch, Shape
 from rnn_jax.models.cells import GatedCell
-from rnn_jax.models.recurrence import Loop, run_cell
+from rnn_jax.models.recurrence import Loop, has_fast_gradient, run_cell
+from rnn_jax.models.sown import SOWN
 
 CellClass = type[GatedCell] | type[nn.RNNCellBase]
 
@@ -24,7 +25,7 @@ def dense(features: int, name: str, use_bias: bool = True) -> nn.Dense:
 class Recurrent(nn.Module):
     """One cell scanned over time from a zero state. Skipped steps repeat the state.
 
-    A `GatedCell` takes the fast path; any other Flax cell is scanned with plain autodiff.
+    A `GatedCell` takes the fast path if it can; any other cell is scanned with plain autodiff.
     """
 
     cell: CellClass
@@ -37,7 +38,7 @@ class Recurrent(nn.Module):
         self, x: Float[Array, "time batch inputs"], skip: Bool[Array, "time batch"] | None = None
     ) -> Float[Array, "time batch hidden"]:
         cell = self.cell(self.hidden, name="cell")  # type: ignore[arg-type, misc]
-        if isinstance(cell, GatedCell):
+        if isinstance(cell, GatedCell) and has_fast_gradient(type(cell), self.hidden):
             loop = Loop(type(cell), self.reverse, self.unroll)
             return run_cell(loop, cell.weights(x.shape[-1]), x, skip)
 
@@ -49,6 +50,7 @@ class Recurrent(nn.Module):
         scan = nn.scan(
             step,
             variable_broadcast="params",
+            variable_axes={SOWN: 0},
             split_rngs={"params": False},
             reverse=self.reverse,
             unroll=self.unroll,

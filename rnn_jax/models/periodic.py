@@ -12,6 +12,7 @@ from rnn_jax.models.attention import Reweightings, Scorer
 from rnn_jax.models.dropout import Dropout, drop
 from rnn_jax.models.layers import CellClass, Recurrent, dense
 from rnn_jax.models.reweighting import Context, lags
+from rnn_jax.models.sown import SOWN
 from rnn_jax.models.views import Variant, View, variants, view_of
 
 _DATE_FEATURES = 8
@@ -153,7 +154,7 @@ class PeriodicForecaster(nn.Module):
     ) -> Float[Array, "batch ensemble horizon heads*targets"]:
         ensemble = nn.vmap(
             SegmentNetwork,
-            variable_axes={"params": 0},
+            variable_axes={"params": 0, SOWN: 0},
             split_rngs={"params": True},
             in_axes=(None, None, 0),
         )(**dict(self.settings), name="ensemble")

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from rnn_jax.models.cells import Activation, GatedCell, State, Weights
+from rnn_jax.models.cells import FAST_ACTIVATIONS, Activation, GatedCell, State, Weights
 from rnn_jax.models.fusion import computed_once
 
 ByProduct = dict[str, Array]
@@ -27,6 +27,20 @@ class Loop(NamedTuple):
     cell: type[GatedCell]
     reverse: bool = False
     unroll: int = 1
+
+
+def has_fast_gradient(cell: type[GatedCell], hidden: int) -> bool:
+    """A product has one buffer and one tanh, so `step` must ask for each exactly once."""
+    asked = []
+
+    def gates(name: str, h: Array) -> State:
+        asked.append(name)
+        return (h,) * len(cell.products[name])
+
+    if not cell.activations() <= FAST_ACTIVATIONS:
+        return False
+    jax.eval_shape(lambda h: cell.step((h,) * cell.states, gates), np.zeros((1, hidden), "float32"))
+    return sorted(asked) == sorted(cell.products)
 
 
 def run_cell(

@@ -19,6 +19,7 @@ from rnn_jax.data.windows import Shape
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.models.baselines import Baseline, Ridge, SeasonalNaive
 from rnn_jax.models.cells import ElmanCell, GatedCell, GRUCell, LSTMCell
+from rnn_jax.models.layers import CellClass
 from rnn_jax.models.periodic import PeriodicForecaster
 from rnn_jax.models.reweighting import MuDecay, MuThirds, Reweighting, Tau
 from rnn_jax.models.seq2seq import AttentionForecaster
@@ -29,8 +30,14 @@ CELLS = {"rnn": ElmanCell, "lstm": LSTMCell, "gru": GRUCell}
 REWEIGHTINGS = {"tau": Tau, "mu_decay": MuDecay, "mu_thirds": MuThirds}
 
 
-def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
-    cell = _find("model.cell", config.cell, CELLS, (GatedCell, nn.RNNCellBase))
+def find_cell(config: NetworkConfig) -> CellClass:
+    return _find("model.cell", config.cell, CELLS, (GatedCell, nn.RNNCellBase))
+
+
+def build_network(config: NetworkConfig, shape: Shape, cell: CellClass | None = None) -> nn.Module:
+    """`cell` stands in for the config's."""
+    if cell is None and issubclass(cell := find_cell(config), GatedCell):
+        cell.check()
     shared: dict[str, Any] = {
         "shape": shape,
         "cell": cell,
@@ -42,8 +49,8 @@ def build_network(config: NetworkConfig, shape: Shape) -> nn.Module:
         return StackedForecaster(**shared)
     built_in = {**REWEIGHTINGS, "mu": MuDecay if shape.pad else MuThirds}
     reweightings = {
-        name.rpartition(".")[2]: _find("model.reweight", name, built_in, (Reweighting,))
-        for name in listed(config.reweight)
+        short: _find("model.reweight", name, built_in, (Reweighting,))
+        for short, name in _by_short_name(listed(config.reweight)).items()
     }
     shared |= {
         "attend": config.attend,
@@ -67,6 +74,17 @@ def build_baseline(trial: Trial) -> Baseline:
     if model.family == "ridge":
         return Ridge()
     return SeasonalNaive(1 if model.family == "naive" else trial.data.period or 1)
+
+
+def _by_short_name(names: tuple[str, ...]) -> dict[str, str]:
+    """Each under its class's name or, where two share that, under its whole path."""
+    classes = [name.rpartition(".")[2] for name in names]
+    named = {
+        own if classes.count(own) == 1 else name.replace(".", "_"): name
+        for own, name in zip(classes, names, strict=True)
+    }
+    require(len(named) == len(names), "model.reweight lists a name twice. List each once.")
+    return named
 
 
 def _find(key: str, name: str, built_in: Mapping[str, type], bases: tuple[type, ...]) -> Any:

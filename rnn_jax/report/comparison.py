@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.errors import choices, require
-from rnn_jax.evaluation.significance import diebold_mariano, half_interval, holm
+from rnn_jax.evaluation.significance import LEVEL, Comparison, compare, half_interval, holm
 from rnn_jax.store.results import Setting, describe, ranked, split_labels
 from rnn_jax.store.run import Run
 
-LEVEL = 0.05
+NEEDS_SEEDS = "more seeds needed"
+_SEEDLESS = ("naive", "seasonal_naive", "ridge")
 _METRICS = ("test_mae", "test_r2", "test_mase", "test_pinball", "test_coverage")
 
 
@@ -84,25 +85,37 @@ def _fits(setting: Setting, reference: Sequence[str]) -> bool:
     return all(k in setting.labels and same(setting.labels[k], value) for k, _, value in pairs)
 
 
-def mean_losses(run: Run, setting: Setting) -> np.ndarray:
-    """Each origin's test loss, as the mean over seeds and series."""
-    arrays = [run.arrays(record.name) for record in setting.done]
-    losses = np.mean([a["window_losses"] for a in arrays], axis=0, dtype=float)
-    return pd.Series(losses).groupby(arrays[0]["window_origins"]).mean().to_numpy()
+def origin_losses(run: Run, setting: Setting, counts: np.ndarray) -> np.ndarray | None:
+    """Each seed's squared errors, summed by origin time. None if one seed cannot show its noise."""
+    records = setting.done
+    if run.config(records[0].name)["model"]["family"] in _SEEDLESS:
+        records = records[:1]
+    elif len(records) == 1:
+        return None
+    arrays = [run.arrays(record.name) for record in records]
+    origins = arrays[0]["window_origins"]
+    sums = [np.bincount(origins, np.nan_to_num(a["window_losses"]) * counts) for a in arrays]
+    return np.array(sums)[:, np.bincount(origins, counts) > 0]
 
 
 def comparison_table(run: Run, task: Task) -> pd.DataFrame:
-    horizon = run.config(task.reference.best.name)["data"]["horizon"]
-    baseline = mean_losses(run, task.reference)
-    tests = {
-        arm: diebold_mariano(mean_losses(run, arm) - baseline, horizon)
-        for arm in task.arms
-        if arm is not task.reference
-    }
+    name = task.reference.best.name
+    horizon, counts = run.config(name)["data"]["horizon"], run.window_counts(name)
+    baseline = origin_losses(run, task.reference, counts)
+    tests: dict[Setting, Comparison] = {}
+    verdicts = {task.reference: "reference"}
+    for arm in (arm for arm in task.arms if arm is not task.reference):
+        if baseline is None or (losses := origin_losses(run, arm, counts)) is None:
+            verdicts[arm] = NEEDS_SEEDS
+        elif test := compare(losses, baseline, horizon):
+            tests[arm] = test
+        else:
+            verdicts[arm] = "too few windows to test"
     adjusted = dict(zip(tests, holm(np.array([t.p_value for t in tests.values()])), strict=True))
     rows = []
     for rank, arm in enumerate(task.arms, 1):
-        test, p_value = tests.get(arm), adjusted.get(arm, np.nan)
+        p_value = adjusted.get(arm, np.nan)
+        low, high = tests[arm].interval() if arm in tests else (np.nan, np.nan)
         errors = np.array(arm.values("test_mse"))
         rows.append(
             {
@@ -115,17 +128,20 @@ def comparison_table(run: Run, task: Task) -> pd.DataFrame:
                 "interval": half_interval(errors),
                 "seed_sd": errors.std(ddof=1) if len(errors) > 1 else np.nan,
                 "ratio": errors.mean() / (task.reference.mean("test_mse") or np.nan),
+                "ratio_low": low,
+                "ratio_high": high,
                 "p_holm": p_value,
-                "verdict": _verdict(test.difference, p_value) if test else "reference",
+                "verdict": verdicts.get(arm) or _verdict(arm, task.reference, tests[arm], p_value),
                 **{name: arm.mean(name) for name in _METRICS},
             }
         )
     return pd.DataFrame(rows)
 
 
-def _verdict(difference: float, p_value: float) -> str:
-    if np.isnan(p_value):
-        return "too few windows to test"
-    if p_value >= LEVEL:
+def _verdict(arm: Setting, reference: Setting, test: Comparison, p_value: float) -> str:
+    if not p_value < LEVEL:
         return "not significant"
-    return "better" if difference < 0 else "worse"
+    winner = arm if test.ratio < 1 else reference
+    if any(record.status == "diverged" for record in winner.trials):  # only its lucky seeds count
+        return "some seeds diverged"
+    return "better" if winner is arm else "worse"

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from rnn_jax.evaluation.predictions import outer_quantiles
+from rnn_jax.store.exports import CREATOR
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f6000", "#6a3d9a"]
 INK, SHADE = "#333333", "#dddddd"
@@ -37,7 +38,7 @@ class Plot(NamedTuple):
 
     def image(self, form: str = "png") -> bytes:
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format=form, dpi=130)
+        self.figure.savefig(buffer, format=form, dpi=130, metadata={"Creator": CREATOR})
         return buffer.getvalue()
 
 

@@ -11,8 +11,11 @@ import jinja2
 import pandas as pd
 import yaml
 
+from rnn_jax.errors import require
+from rnn_jax.evaluation.left_out import describe_left_out
+from rnn_jax.evaluation.significance import LEVEL
 from rnn_jax.report.attention_plots import attention_plots
-from rnn_jax.report.comparison import LEVEL, Task, comparison_table, find_tasks
+from rnn_jax.report.comparison import NEEDS_SEEDS, Task, comparison_table, find_tasks
 from rnn_jax.report.error_plots import (
     effects_plot,
     forecast_plot,
@@ -21,7 +24,8 @@ from rnn_jax.report.error_plots import (
 )
 from rnn_jax.report.figures import Plot, style
 from rnn_jax.report.tables import as_csv, as_latex, cells
-from rnn_jax.store.files import write_atomically
+from rnn_jax.store.exports import Export
+from rnn_jax.store.files import read_rows
 from rnn_jax.store.results import describe
 from rnn_jax.store.run import Run
 
@@ -36,6 +40,15 @@ def write_report(
     tuned: Sequence[str] | None = None,
 ) -> Path:
     path = path or run.folder.path / "report.html"
+    require(
+        path.suffix.lower() in (".html", ".htm")
+        and path.resolve() != run.folder.path / "results.html",
+        f"out: '{path}' will not do. Name an HTML file, such as report.html; the tables get its "
+        "name with .csv and .tex.",
+    )
+    forms = {"page": path, "table": path.with_suffix(".csv"), "latex": path.with_suffix(".tex")}
+    files = {form: Export(place, form) for form, place in forms.items()}
+    run.check(*run.records)
     tasks = find_tasks(run, reference, tuned)
     tables = [comparison_table(run, task) for task in tasks]
     with style():
@@ -57,20 +70,17 @@ def write_report(
         csv=path.with_suffix(".csv").name,
     )
     joined = pd.concat([table.assign(task=t.title) for t, table in zip(tasks, tables, strict=True)])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(
-        path.with_suffix(".csv"), as_csv(joined[["task", *joined.columns.drop("task")]])
-    )
+    files["table"].write(as_csv(joined[["task", *joined.columns.drop("task")]]))
     latex = (f"% {t.title!r}\n{as_latex(table)}" for t, table in zip(tasks, tables, strict=True))
-    write_atomically(path.with_suffix(".tex"), "\n".join(latex))
-    write_atomically(path, page)
+    files["latex"].write("\n".join(latex))
+    files["page"].write(page)
     return path
 
 
 def _section(run: Run, task: Task, table: pd.DataFrame, plotted: bool) -> dict[str, Any]:
     best = task.arms[0]
     makers = (forecast_plot, learning_plot, effects_plot, attention_plots) if plotted else ()
-    by_step = pd.read_csv(run.folder.trial(best.best.name) / "metrics_by_step.csv")
+    by_step = pd.DataFrame(read_rows(run.scored(best.best.name) / "metrics_by_step.csv"))
     return {
         "title": task.title,
         "best": task.name(best),
@@ -80,10 +90,11 @@ def _section(run: Run, task: Task, table: pd.DataFrame, plotted: bool) -> dict[s
         "test_mse": best.mean("test_mse"),
         "naive_mse": best.mean("naive_test_mse"),
         "tuned": [key for key in task.tuned if key in task.keys],
-        "one_seed": any(len(arm.done) == 1 and arm.best.epochs for arm in task.arms),
+        "needs_seeds": (table["verdict"] == NEEDS_SEEDS).sum(),
+        "left_out": describe_left_out(best.best.left_out),
         "table": cells(table.head(MOST_ROWS).dropna(axis=1, how="all")),
         "hidden_rows": max(0, len(table) - MOST_ROWS),
-        "by_step": cells(by_step),
+        "by_step": cells(by_step.astype({"step": int})),
         "config": yaml.safe_dump(run.config(best.best.name), sort_keys=False, allow_unicode=True),
         "plots": _embedded(plot for make in makers for plot in make(run, task)),
     }

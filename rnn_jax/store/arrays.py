@@ -50,7 +50,7 @@ def scaler_text(problem: Problem) -> str:
     fitted, dataset = problem.preprocessing, problem.dataset
     arrays = {
         **fitted.scaler._asdict(),
-        "deviation": problem.units.deviation,
+        "deviation": np.nan_to_num(problem.units.deviation),
         "frequencies": fitted.frequencies,
         "cosines": fitted.amplitudes.real,
         "sines": fitted.amplitudes.imag,
@@ -71,6 +71,7 @@ def scaler_text(problem: Problem) -> str:
             "cycles": fitted.cycles,
             "lookback": fitted.lookback,
             "log_shift": fitted.log_shift,
+            "unscaled": None if fitted.unscaled is None else fitted.unscaled.tolist(),
             **{name: array.tolist() for name, array in arrays.items()},
         }
     )
@@ -88,6 +89,7 @@ def stored_preprocessing(
         config,
         stored["log_shift"],
         Scaler(*map(rows, Scaler._fields)),
+        rows("unscaled").astype(bool) if stored.get("unscaled") else None,
         np.array(stored["change"], np.float32),
         np.array(stored["swing"], np.float32),
         tuple(stored["cycles"]),

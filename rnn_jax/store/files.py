@@ -58,9 +58,25 @@ def read_config(path: Path) -> dict[str, Any]:
         content = yaml.load(path.read_bytes(), YAML_LOADER)
     except (yaml.YAMLError, FileNotFoundError) as error:
         raise damaged(path) from error
-    if not isinstance(content, dict):
+    kinds = {"data": dict, "model": dict, "train": dict, "seed": int}  # the seed is written last
+    if not isinstance(content, dict) or not all(
+        isinstance(content.get(k), kinds[k]) for k in kinds
+    ):
         raise damaged(path)
     return _map_text(content, lambda text: text.replace("\\${", "${"))
+
+
+def read_rows(path: Path) -> list[dict[str, float]]:
+    """A table of numbers, as `csv_text` wrote it."""
+    try:
+        text = path.read_text("utf-8")
+        header, *rows = csv.reader(text.splitlines())
+        table = [dict(zip(header, (float(c or "nan") for c in row), strict=True)) for row in rows]
+    except (ValueError, csv.Error, FileNotFoundError) as error:
+        raise damaged(path) from error
+    if not table or not text.endswith("\n"):
+        raise damaged(path)
+    return table
 
 
 def escaped(text: str) -> str:
@@ -69,10 +85,10 @@ def escaped(text: str) -> str:
 
 
 def damaged(path: Path) -> InputError:
-    return InputError(
-        f"{path} is missing or damaged. Restore it from a copy, or delete {path.parent} "
-        "and train again."
-    )
+    remedy = f"delete {path.parent} and train again"
+    if path.name == "run.json":  # the folder may hold much else
+        remedy = "train into another folder"
+    return InputError(f"{path} is missing or damaged. Restore it from a copy, or {remedy}.")
 
 
 def csv_text(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> str:

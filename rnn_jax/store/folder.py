@@ -1,20 +1,25 @@
 """The folder of a run or a sweep: its manifest, its lock, and a record for each trial."""
 
-import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from rnn_jax.errors import InputError, require
-from rnn_jax.store.files import damaged, read_config, read_json, write_json
+from rnn_jax.store.files import damaged, read_config, read_json, read_rows, write_json
+from rnn_jax.store.migration import config_from_format_1
 from rnn_jax.store.workers import Workers
 
-FORMAT = 1
+FORMAT = 2
+CHECKPOINT = "checkpoint.safetensors"
+
+_OWN_NAMES = ("results.csv", "trials", "stale", "cluster", "backtests", "wandb.log", "wandb.json")
 
 
 @dataclass
@@ -34,11 +39,16 @@ class Record:
     device: str | None = None
     precision: str | None = None
     error: str | None = None
+    left_out: dict[str, Any] = field(default_factory=dict)  # see `evaluation.left_out`
 
     @property
     def is_settled(self) -> bool:
         """It has ended, and will not be tried again."""
         return self.status not in (None, "failed")
+
+    @property
+    def has_results(self) -> bool:
+        return self.status in ("done", "stopped")
 
 
 class RunFolder:
@@ -67,10 +77,17 @@ class RunFolder:
             f"{self.path} has format {manifest['format']}, but this rnn_jax reads up to {FORMAT}. "
             "Upgrade rnn_jax.",
         )
+        if not {"id", "name", "search"} <= manifest.keys():
+            raise damaged(path)
         return manifest
+
+    @cached_property
+    def format(self) -> int:
+        return (self.manifest() or {}).get("format", FORMAT)
 
     def write_manifest(self, **content: Any) -> None:
         write_json(self.path / "run.json", {**content, "format": FORMAT})
+        self.format = FORMAT
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -79,9 +96,11 @@ class RunFolder:
             self.path.is_dir() or not self.path.exists(),
             f"out: {self.path} is a file. Name a folder.",
         )
+        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
         require(
-            self.manifest() or not any((self.path / n).exists() for n in ("results.csv", "trials")),
-            f"out: {self.path} holds results of something else. Name another folder.",
+            self.manifest() or not taken,
+            f"out: {self.path} has no run.json, so its {', '.join(taken)} may be something else's "
+            "and would be overwritten. Name another folder, or restore run.json.",
         )
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
@@ -108,26 +127,53 @@ class RunFolder:
         return self.path / "trials" / name
 
     def records(self) -> dict[str, Record]:
-        names = [path.parent.name for path in self.path.glob("trials/*/trial.json")]
-        names = [name for name in names if re.fullmatch(r"t\d+", name)]
+        # A folder with only a config is a trial whose planning was cut short.
+        names = [
+            path.name
+            for path in self._trial_folders("trials")
+            if any(file.name != "config.yaml" for file in path.glob("[!.]*"))
+        ]
         return {name: self.record(name) for name in sorted(names, key=lambda n: int(n[1:]))}
 
     def record(self, name: str) -> Record:
         path = self.trial(name) / "trial.json"
         try:
-            return Record(name=name, **read_json(path))
+            record = Record(name=name, **read_json(path))
         except TypeError as error:
             raise damaged(path) from error
+        parts = record.labels, record.code, record.metrics, record.left_out
+        if not all(isinstance(part, dict) for part in parts) or (
+            record.has_results and "valid_mse" not in record.metrics
+        ):
+            raise damaged(path)
+        return record
+
+    def last_number(self) -> int:
+        """A name is never used twice, so that it means one result here, in notes and in W&B."""
+        used = [*self._trial_folders("trials"), *self._trial_folders("stale/*/trials")]
+        return max((int(path.name[1:]) for path in used), default=-1)
+
+    def set_aside(self, names: list[str]) -> Path:
+        """Moves trials into a run folder of their own, which opens like any other."""
+        place = next(p for n in count(1) if not (p := self.path / "stale" / str(n)).exists())
+        (place / "trials").mkdir(parents=True)
+        write_json(place / "run.json", self.manifest())
+        for name in names:
+            self.trial(name).rename(place / "trials" / name)
+        return place
+
+    def _trial_folders(self, parent: str) -> list[Path]:
+        return [path for path in self.path.glob(f"{parent}/t*") if re.fullmatch(r"t\d+", path.name)]
 
     def write_record(self, record: Record) -> None:
         content = {key: value for key, value in vars(record).items() if key != "name"}
         write_json(self.trial(record.name) / "trial.json", content)
 
     def config(self, name: str) -> dict[str, Any]:
-        return read_config(self.trial(name) / "config.yaml")
+        config = read_config(self.trial(name) / "config.yaml")
+        return config_from_format_1(config) if self.format == 1 else config
 
     def curve(self, name: str) -> list[dict[str, float]]:
         """A row for each epoch of a finished trial. Baselines have none."""
         path = self.trial(name) / "curves.csv"
-        rows = csv.DictReader(path.read_text().splitlines()) if path.exists() else []
-        return [{key: float(value or "nan") for key, value in row.items()} for row in rows]
+        return read_rows(path) if path.exists() else []

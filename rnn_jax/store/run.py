@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from rnn_jax.errors import choices, require
+from rnn_jax.evaluation.probe import PROBE
 from rnn_jax.store.arrays import Arrays, read_arrays
-from rnn_jax.store.files import damaged
+from rnn_jax.store.files import damaged, read_json
 from rnn_jax.store.folder import RunFolder
+from rnn_jax.store.integrity import check_trial
+from rnn_jax.store.migration import window_counts_from_format_1
 from rnn_jax.store.results import ranked, results_table
 
 
@@ -19,6 +23,7 @@ class Run:
     def __init__(self, path: str | Path) -> None:
         self.folder = RunFolder.existing(path)
         self.records = self.folder.records()
+        self._checked: set[str] = set()
 
     @property
     def results(self) -> pd.DataFrame:
@@ -41,29 +46,53 @@ class Run:
         return self.folder.config(self.name(trial))
 
     def curves(self, trial: str | None = None) -> pd.DataFrame:
-        return pd.DataFrame(self.folder.curve(self.name(trial)))
+        self.check(name := self.name(trial))
+        return pd.DataFrame(self.folder.curve(name))
 
     def predictions(self, trial: str | None = None) -> pd.DataFrame:
         path = self.scored(trial) / "predictions.parquet"
         try:
-            return pd.read_parquet(path)
-        except (pa.ArrowException, FileNotFoundError) as error:
+            return pd.read_parquet(path, page_checksum_verification=True)
+        except PermissionError:
+            raise
+        except (pa.ArrowException, OSError, ValueError) as error:
             raise damaged(path) from error
 
     def weights(self, trial: str | None = None) -> Arrays:
         return read_arrays(self.scored(trial) / "weights.safetensors")
 
-    def arrays(self, trial: str | None = None) -> Arrays:
+    def arrays(self, trial: str | None = None, probe: bool = False) -> Arrays:
         """Attention, τ, μ and each test window's loss. docs/runs.md lists the axes."""
-        return read_arrays(self.scored(trial) / "analysis.safetensors")
+        arrays = read_arrays(self.scored(trial) / "analysis.safetensors")
+        return {name: a for name, a in arrays.items() if name.startswith(PROBE) == probe}
+
+    def window_counts(self, trial: str | None = None) -> np.ndarray:
+        """How many targets each test window's loss is the mean of."""
+        arrays = self.arrays(trial)
+        if self.folder.format == 1:
+            return window_counts_from_format_1(
+                self.predictions(trial), len(arrays["window_losses"])
+            )
+        return arrays["window_counts"]
+
+    def scaler(self, trial: str | None = None) -> dict[str, Any]:
+        return read_json(self.scored(trial) / "scaler.json")
+
+    def check(self, *trials: str) -> None:
+        """Raises if a file of these trials is missing or cut short."""
+        for name in trials:
+            if name not in self._checked:
+                check_trial(self.folder, self.records[name])
+                self._checked.add(name)
 
     def scored(self, trial: str | None) -> Path:
         """The folder of a trial that has weights and forecasts."""
         record = self.records[self.name(trial)]
         require(
-            record.status in ("done", "stopped"),
+            record.has_results,
             f"Trial {record.name} has no results ({record.status or 'unfinished'}). Name another.",
         )
+        self.check(record.name)
         return self.folder.trial(record.name)
 
     def name(self, trial: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rnn_jax.config import Trial
@@ -21,3 +22,11 @@ def stored_trial(run: Run, name: str, file: Mapping[str, Any] = {}) -> Trial:
             "--config-dir with its folder (in Python, import it first).",
         )
     return trial
+
+
+def check_file_exists(trial: Trial) -> None:
+    require(
+        trial.data.path is None or Path(trial.data.path).is_file(),
+        f"The run was trained on {trial.data.path}, which is no longer there. "
+        "Add data.path=FILE with its new place (in Python, path=).",
+    )

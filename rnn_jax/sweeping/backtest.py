@@ -1,17 +1,21 @@
 """A rolling-origin backtest of a stored trial over its test part, with or without refitting."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.errors import TrialsFailed, require
+from rnn_jax.evaluation.left_out import series_names
 from rnn_jax.evaluation.predictions import outer_quantiles
 from rnn_jax.run_config import RunConfig, WandbConfig
-from rnn_jax.store.files import read_json
 from rnn_jax.store.run import Run
-from rnn_jax.store.trials import stored_trial
+from rnn_jax.store.trials import check_file_exists, stored_trial
+
+if TYPE_CHECKING:
+    from rnn_jax.sweeping.plan import Job, Planner
 
 
 class Backtest(NamedTuple):
@@ -20,51 +24,78 @@ class Backtest(NamedTuple):
 
 
 def backtest(
-    run: Run, name: str, folds: int, refit: bool, stride: int, frame: pd.DataFrame | None = None
+    run: Run,
+    name: str,
+    folds: int,
+    refit: bool,
+    stride: int,
+    frame: pd.DataFrame | None = None,
+    path: str | None = None,
 ) -> Backtest:
-    """Cuts each series' test origins into `folds` runs, and scores every `stride`th origin.
+    """Cuts the test origins into `folds` runs, and scores every `stride`th origin.
 
     With `refit`, each fold's model is trained anew on all that lies before the fold, of which
-    the last stretch is its validation part.
+    the last stretch is its validation part. `path` is the training file's new place.
     """
     require(folds >= 1 and stride >= 1, "folds and stride must be at least 1.")
-    trial, rows = stored_trial(run, name), run.predictions(name)
-    counts = rows.groupby("series")["origin"].nunique()
+    trial = stored_trial(run, name, {"path": path} if path else {})
+    rows = run.predictions(name)
+    number, count = _number_origins(rows, trial)
     require(
-        folds <= counts.min(),
-        f"The test part has only {counts.min()} origins, too few for {folds} folds. Lower folds.",
+        folds <= count.min(),
+        f"The test part has only {count.min()} origins, too few for {folds} folds. Lower folds.",
     )
+    if refit or path:
+        from rnn_jax.sweeping.plan import Planner  # JAX is slow to import
+
+        require(
+            frame is not None or trial.data.name != "frame" or path, "Give the frame to refit on."
+        )
+        if frame is None and not path:
+            check_file_exists(trial)
+        job = (planner := Planner(frame)).job(trial)
+        require(
+            job.problem.checksum == run.records[name].data_checksum,
+            "The data has changed since this trial was trained. Restore it, or train again.",
+        )
     if refit:
-        from rnn_jax.sweeping.session import Session  # JAX is slow to import
-
-        require(frame is not None or trial.data.name != "frame", "Give the frame to refit on.")
-        out = run.folder.path / "backtests" / f"{name}_{folds}_folds"
-        trials = [
-            replace(trial, data=replace(trial.data, folds=folds, fold=fold))
-            for fold in range(folds)
-        ]
-        with Session(
-            RunConfig(out=str(out), wandb=WandbConfig(mode="disabled")), frame=frame
-        ) as session:
-            checksum = session.planner.job(trial).problem.checksum
-            require(
-                checksum == run.records[name].data_checksum,
-                "The data has changed since this trial was trained. Restore it, or train again.",
-            )
-            records = session.run(trials, [{"data.fold": fold} for fold in range(folds)])
-        TrialsFailed.raise_for([record.status for record in records])
-        refitted = Run(out)
-        rows = pd.concat([refitted.predictions(record.name) for record in records])
-        rows = rows.sort_values(["series", "origin"], kind="stable", ignore_index=True)
-    number = rows.groupby("series")["origin"].rank(method="dense").astype(int) - 1
-    rows = rows.assign(fold=number * folds // rows["series"].map(counts))[number % stride == 0]
-    scaler = read_json(run.folder.trial(name) / "scaler.json")
-    return Backtest(rows.reset_index(drop=True), _scores(rows, scaler))
+        rows = _refitted(run, name, job, folds, planner)
+        number, count = _number_origins(rows, trial)
+    rows = rows.assign(fold=number * folds // count)[number % stride == 0]
+    left_out = run.records[name].left_out.get("test_mse", [])
+    return Backtest(rows.reset_index(drop=True), _scores(rows, run.scaler(name), left_out))
 
 
-def _scores(rows: pd.DataFrame, scaler: dict) -> pd.DataFrame:
+def _number_origins(rows: pd.DataFrame, trial: Trial) -> tuple[pd.Series, pd.Series]:
+    """Each row's origin, numbered within its series or at common times, and their count."""
+    first_target = rows["time"].where(rows["step"] == 1).ffill()
+    by_time = trial.data.splits_by == "time"
+    groups = first_target.groupby(np.zeros(len(rows)) if by_time else rows["series"])
+    return groups.rank(method="dense").astype(int) - 1, groups.transform("nunique")
+
+
+def _refitted(run: Run, name: str, job: "Job", folds: int, planner: "Planner") -> pd.DataFrame:
+    from rnn_jax.stored_network import StoredNetwork
+    from rnn_jax.sweeping.session import Session
+
+    trial, out = job.trial, run.folder.path / "backtests" / f"{name}_{folds}_folds"
+    if isinstance(trial.model, NetworkConfig):  # refuses code that is no longer the trial's
+        change = np.array(run.scaler(name)["change"], np.float32)
+        StoredNetwork(run, name, trial, job.problem.shape, change)
+    trials = [replace(trial, data=replace(trial.data, folds=folds, fold=f)) for f in range(folds)]
+    config = RunConfig(out=str(out), stale="retrain", wandb=WandbConfig(mode="disabled"))
+    with Session(config, planner=planner) as session:
+        records = session.run(trials, [{"data.fold": fold} for fold in range(folds)])
+    TrialsFailed.raise_for([record.status for record in records])
+    refitted = Run(out)
+    rows = pd.concat([refitted.predictions(record.name) for record in records])
+    return rows.sort_values(["series", "origin"], kind="stable", ignore_index=True)
+
+
+def _scores(rows: pd.DataFrame, scaler: dict, left_out: list[str]) -> pd.DataFrame:
     """Errors in the standard deviations of the first training part, so that folds compare."""
-    deviations = np.array(scaler["deviation"])
+    names = series_names(scaler["series"], scaler["columns"][: len(scaler["deviation"][0])])
+    deviations = np.where(np.isin(names, left_out), np.nan, scaler["deviation"])
     series = pd.Index(scaler["series"]).get_indexer(rows["series"]).clip(0)
     target = pd.Index(scaler["columns"]).get_indexer(rows["target"]) if "target" in rows else 0
     error = (rows["forecast"] - rows["actual"]).abs()

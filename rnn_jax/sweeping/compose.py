@@ -5,6 +5,7 @@ import functools
 import logging
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -140,7 +141,28 @@ class Composer:
             model_class(base["model"]) for base in bases if isinstance(base.get("model"), dict)
         }
         elsewhere = _ANY_MODEL.union(*map(keys_of, models))
-        return [self._trial(*pair, elsewhere) for pair in zip(bases, parsed, strict=True)]
+        trials = [self._trial(*pair, elsewhere) for pair in zip(bases, parsed, strict=True)]
+        self._check_ablations(trials, parsed, elsewhere)
+        return trials
+
+    def _check_ablations(
+        self, trials: list[Composed], parsed: list[list[Override]], elsewhere: set[str]
+    ) -> None:
+        """Refuses `+without=` if it takes nothing away from any trial."""
+        idle: dict[str, list[bool]] = defaultdict(list)
+        for (trial, typed), overrides in zip(trials, parsed, strict=True):
+            if (part := typed.get("without", "nothing")) != "nothing":
+                others = [override for override in overrides if override.key_or_group != "without"]
+                whole = self._trial(self._base(others), others, elsewhere).trial
+                idle[part].append(whole.with_model_defaults() == trial.with_model_defaults())
+                if idle[part][-1]:
+                    self._say(f"model={trial.model.name} has no {part} to do without.")
+        for part, is_idle in idle.items():
+            require(
+                not all(is_idle),
+                f"+without={part} would change nothing: no trial has that part. "
+                "Choose a model that has it, and do not set it again with another key.",
+            )
 
     def _base(self, overrides: list[Override]) -> dict[str, Any]:
         groups = tuple(str(o.input_line) for o in overrides if self._is_structural(o))

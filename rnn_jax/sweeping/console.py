@@ -4,12 +4,14 @@ import logging
 import sys
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from rnn_jax.evaluation.left_out import describe_left_out
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import Setting, describe, ranked, split_labels
 
@@ -19,13 +21,31 @@ _MOST_ROWS = 20
 _SHOWN = ("valid_mse", "test_mse", "test_mae", "test_r2", "test_mase")
 
 
+class _Stderr:
+    """Training goes on when nobody reads its progress any more."""
+
+    def write(self, text: str) -> None:
+        with suppress(BrokenPipeError):
+            sys.stderr.write(text)
+
+    def flush(self) -> None:
+        with suppress(BrokenPipeError):
+            sys.stderr.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
 class Progress:
     """Counts epochs. A trial that ends early counts as having run all of its own."""
 
     def __init__(self, epochs: dict[str, int]) -> None:
         self._epochs, self._counted = epochs, dict.fromkeys(epochs, 0)
         self._lock, self._ended = threading.Lock(), 0
+        self._stream: Any = _Stderr()
         self._bar = tqdm(
+            file=self._stream,
+            dynamic_ncols=True,
             total=sum(epochs.values()),
             unit="epoch",
             mininterval=0.2 if sys.stderr.isatty() else 10,
@@ -43,7 +63,7 @@ class Progress:
         self._bar.set_postfix_str(f"{self._ended}/{len(self._epochs)} trials", refresh=False)
         self.reached(record.name, self._epochs[record.name])
         if record.error:
-            with tqdm.external_write_mode(sys.stderr):
+            with tqdm.external_write_mode(self._stream):
                 name = f"{record.name} {describe(record.labels)}".strip()
                 log.warning("%s %s. %s", name, record.status, record.error)
 
@@ -61,7 +81,8 @@ def ranked_tables(records: Iterable[Record]) -> str:
         rows.append({"trial": "(naive)", **{k: _number(naive.get(f"naive_{k}")) for k in _SHOWN}})
         text = pd.DataFrame(rows, dtype=object).fillna("").to_string(index=False)
         more = f"... and {len(settings) - _MOST_ROWS} more" * (len(settings) > _MOST_ROWS)
-        tables.append("\n".join(filter(None, [describe(shared), text, more])))
+        omitted = describe_left_out(settings[0].done[0].left_out)
+        tables.append("\n".join(filter(None, [describe(shared), text, more, *omitted])))
     note = "Ranked by mean valid_mse over seeds. MSE and MAE are in training standard deviations."
     return "\n\n".join([*tables, note]) if tables else "No trial finished."
 

@@ -14,6 +14,7 @@ from rnn_jax.errors import TrialsFailed
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import describe
 from rnn_jax.sweeping.compose import Composer, run_config
+from rnn_jax.sweeping.overrides import typed_keys
 from rnn_jax.tracking import head_start
 
 if TYPE_CHECKING:
@@ -31,10 +32,11 @@ class PopulationLauncher(Launcher):
     ) -> None:
         loader, name = hydra_context.config_loader, config.hydra.job.config_name
         self.settings = run_config(config)
-        typed = {text.partition("=")[0].lstrip("+") for text in config.hydra.overrides.hydra}
+        typed = typed_keys(config.hydra.overrides.hydra)
         for key in sorted(typed & {"hydra.run.dir", "hydra.sweep.dir"}):
             out = self.settings.out or str(OmegaConf.select(config, key))
             self.settings = replace(self.settings, out=out)
+        self._typed = typed_keys(config.hydra.overrides.task)
         self._title = config.hydra.runtime.choices.get("sweep") or "run"
         self._composer = Composer(loader, name, list(config.hydra.overrides.hydra))
 
@@ -44,8 +46,10 @@ class PopulationLauncher(Launcher):
         with nullcontext() if self.settings.dry_run else head_start(self.settings.wandb):
             from rnn_jax.sweeping.console import ranked_tables  # pandas and JAX are slow to import
             from rnn_jax.sweeping.session import Session
+            from rnn_jax.sweeping.unused import Typed
 
-            with Session(self.settings, self._title) as session:
+            typed = Typed(self._typed, sees_all_trials=not self._launched)
+            with Session(self.settings, self._title, typed=typed) as session:
                 self._session, self._swept = session, swept
                 try:
                     yield
@@ -72,7 +76,7 @@ class PopulationLauncher(Launcher):
         earlier = len(self._launched)
         jobs = self._launched = [*self._launched, *batch]
         differing = set().union(*jobs) - set.intersection(*map(set, jobs))
-        with self.sweeping(sorted({text.partition("=")[0].lstrip("+") for text in differing})):
+        with self.sweeping(sorted(typed_keys(differing))):
             assert self._session
             self.settings = replace(self.settings, out=str(self._session.folder.path))
             return self.launch(jobs, initial_job_idx=0)[earlier:]
@@ -85,7 +89,7 @@ class PopulationLauncher(Launcher):
             return self._session.run([job.trial for job in composed], choices)
         print(
             self._session.dry_run(
-                {describe(c): j.trial for c, j in zip(choices, composed, strict=True)}
+                {describe(c): j.trial for c, j in zip(choices, composed, strict=True)}, self._swept
             )
         )
         return []

@@ -1,93 +1,171 @@
 """Matches the trials asked for with those stored, so that none is redone, lost or stale."""
 
 import json
+import logging
+import sys
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
-from rnn_jax.errors import InputError
+from rnn_jax.errors import InputError, require
+from rnn_jax.settings import parse_trial
 from rnn_jax.store.files import config_text, flatten, write_atomically
-from rnn_jax.store.folder import Record, RunFolder
+from rnn_jax.store.folder import CHECKPOINT, FORMAT, Record, RunFolder
+from rnn_jax.store.integrity import check_trial
 from rnn_jax.store.results import label_text
-from rnn_jax.sweeping.plan import Job
+from rnn_jax.sweeping.plan import Job, Planner
+from rnn_jax.sweeping.provenance import NETWORK
+from rnn_jax.sweeping.unused import unused_by
+
+log = logging.getLogger(__name__)
 
 Flat = dict[str, Any]
 
-_LOCATIONS = (
-    "data.path",
-    "data.source",
-    "data.date_order",
-)  # a file may move: its checksum identifies it
+# A file may move: its checksum identifies it.
+_LOCATIONS = ("data.path", "data.source", "data.date_order", "data.remove.masks")
 _GROUP_LABELS = {"data": "data.name", "model": "model.name"}
+_NAMED = 8
+
+
+class _Asked(NamedTuple):
+    job: Job
+    settings: dict[str, Any]
+    config: Flat
+    labels: Flat
 
 
 class Ledger:
-    """A folder may hold trials that differ only in swept keys. Any other difference is refused."""
+    """A folder may hold trials that differ only in swept keys. Any other setting must be equal.
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+    A trial whose data or code has changed is stale. It is refused or, with `retrains`, set aside.
+    """
+
+    def __init__(self, folder: RunFolder, planner: Planner, retrains: bool = False) -> None:
+        self.folder, self._planner, self._retrains = folder, planner, retrains
         self.records = folder.records()
-        self._configs = {name: flatten(folder.config(name)) for name in self.records}
+        self._configs = {n: flatten(check_trial(folder, r)) for n, r in self.records.items()}
         self._checked = False
 
     def enter(self, jobs: Sequence[Job], choices: Sequence[Flat]) -> list[Record]:
         """The record of each job, stored or new. `choices` are the jobs' swept values as typed."""
         keys = [key for labels in choices for key in labels]
         keys = list(dict.fromkeys([k for r in self.records.values() for k in r.labels] + keys))
-        settings = [asdict(job.trial) for job in jobs]
-        configs = [json.loads(json.dumps(flatten(nested))) for nested in settings]
-        labels = [_labels(keys, *pair) for pair in zip(configs, choices, strict=True)]
+        asked = []
+        for job, typed in zip(jobs, choices, strict=True):
+            config = json.loads(json.dumps(flatten(settings := asdict(job.trial))))
+            asked.append(_Asked(job, settings, config, _labels(keys, config, typed)))
         stored = {n: _labels(keys, self._configs[n], r.labels) for n, r in self.records.items()}
         if not self._checked:
-            self._refuse_stale(jobs, configs, labels, stored)
+            self._clear_stale(asked, stored)
             self._checked = True
 
         for name, record in self.records.items():
             if record.labels != stored[name]:  # the sweep has gained a key
                 record.labels = stored[name]
                 self.folder.write_record(record)
-        names = {_key(own): name for name, own in stored.items()}
-        number = max((int(name[1:]) for name in self.records), default=-1)
-        for job, nested, config, own in zip(jobs, settings, configs, labels, strict=True):
-            if _key(own) not in names:
+        names = {_key(record.labels): name for name, record in self.records.items()}
+        number = self.folder.last_number()
+        for one in asked:
+            if _key(one.labels) not in names:
                 number += 1
-                name = names[_key(own)] = f"t{number:03}"
-                record = Record(name, own, job.problem.task, job.problem.checksum, job.code)
-                self.folder.trial(name).mkdir(parents=True, exist_ok=True)
-                write_atomically(self.folder.trial(name) / "config.yaml", config_text(nested))
-                self.folder.write_record(record)
-                self.records[name], self._configs[name] = record, config
-        return [self.records[names[_key(own)]] for own in labels]
+                names[_key(one.labels)] = f"t{number:03}"
+            self._store(names[_key(one.labels)], one)
+        return [self.records[names[_key(one.labels)]] for one in asked]
 
-    def _refuse_stale(
-        self, jobs: Sequence[Job], configs: list[Flat], labels: list[Flat], stored: dict[str, Flat]
-    ) -> None:
-        asked = {_key(own): at for at, own in enumerate(labels)}
+    def _store(self, name: str, asked: _Asked) -> None:
+        """Writes a new trial, a moved file's place, or the code that an unstarted one will run."""
+        old, problem = self._configs.get(name, {}), asked.job.problem
+        if not old or _differences(old, asked.config, ()).keys() & {*_LOCATIONS}:
+            self.folder.trial(name).mkdir(parents=True, exist_ok=True)
+            write_atomically(self.folder.trial(name) / "config.yaml", config_text(asked.settings))
+            self._configs[name] = asked.config
+        planned = {"task": problem.task, "data_checksum": problem.checksum, "code": asked.job.code}
+        record = self.records.get(name)
+        if record is None or not (record.is_settled or replace(record, **planned) == record):  # type: ignore[arg-type]
+            self.records[name] = Record(name, asked.labels, **planned)  # type: ignore[arg-type]
+            self.folder.write_record(self.records[name])
+
+    def _clear_stale(self, asked: list[_Asked], stored: dict[str, Flat]) -> None:
+        by_key, is_old = {_key(one.labels): one for one in asked}, self.folder.format < FORMAT
+        stale = defaultdict(list)
         for name, own in stored.items():
-            at = asked.get(_key(own))
-            if at is None:
-                at = max(range(len(jobs)), key=lambda i: _agreement(own, labels[i]))
-            varied = [k for k in own.keys() | labels[at].keys() if own.get(k) != labels[at].get(k)]
-            free = (*_LOCATIONS, *varied)
-            old, new, record = self._configs[name], configs[at], self.records[name]
-            changes = [
-                f"{key} was {label_text(old.get(key))} and is now {label_text(new.get(key))}"
-                for key in {**old, **new}
-                if old.get(key) != new.get(key)
-                and not any(key == k or key.startswith(k + ".") for k in free)
-            ]
-            same_data = not any(key.startswith("data") for key in varied)
-            if not changes and same_data and record.data_checksum != jobs[at].problem.checksum:
-                changes.append("the data's values or times have changed")
-            shared = record.code.keys() & jobs[at].code.keys()
-            if code := sorted(k for k in shared if record.code[k] != jobs[at].code[k]):
-                changes.append(f"the code has changed in {', '.join(code)}")
-            if changes:
-                raise InputError(
-                    f"{self.folder.path} holds results that do not match this command "
-                    f"(trial {name}): {'; '.join(changes[:6])}. Nothing was changed. "
-                    "Set another out, or restore what differs."
-                )
+            nearest = by_key.get(_key(own)) or max(asked, key=lambda a: _agreement(own, a.labels))
+            varied = list(_differences(own, nearest.labels, ()))
+            self._refuse_other_settings(name, nearest, [*varied, *["data.split_by"] * is_old])
+            if is_old:
+                stale["an earlier release of rnn_jax computed them"].append(name)
+            elif reason := self._staleness(name, nearest.job, varied):
+                stale[reason].append(name)
+        if stale:
+            self._set_aside(stale)
+        if is_old:
+            self.folder.write_manifest(**self.folder.manifest() or {})
+
+    def _refuse_other_settings(self, name: str, nearest: _Asked, varied: list[str]) -> None:
+        unused = [unused.key for unused in unused_by(nearest.job.trial) if unused.decided_by]
+        differences = _differences(
+            self._configs[name], nearest.config, (*_LOCATIONS, *varied, *unused)
+        )
+        changes = [
+            f"{key} was {label_text(old)} and is now {label_text(new)}"
+            for key, (old, new) in differences.items()
+        ]
+        require(
+            not changes,
+            f"{self.folder.path} holds results that do not match this command "
+            f"(trial {name}): {'; '.join(changes[:6])}. Nothing was changed. "
+            "Set another out, or restore what differs.",
+        )
+
+    def _staleness(self, name: str, nearest: Job, varied: list[str]) -> str:
+        """Why the trial's stored work is not what would be computed now, or nothing."""
+        record = self.records[name]
+        if not record.is_settled and not (self.folder.trial(name) / CHECKPOINT).exists():
+            return ""
+        job = nearest if set(varied) <= {"seed"} else self._planned_again(name, nearest, varied)
+        code = job.code if job else {k: v for k, v in nearest.code.items() if k != NETWORK}
+        same_data = job or (not any(key.startswith("data") for key in varied) and nearest)
+        if same_data and record.data_checksum != same_data.problem.checksum:
+            return "the data's values or times have changed"
+        changed = sorted(k for k in record.code.keys() & code.keys() if record.code[k] != code[k])
+        return f"the code has changed in {', '.join(changed)}" if changed else ""
+
+    def _planned_again(self, name: str, nearest: Job, varied: list[str]) -> Job | None:
+        """A trial that this command does not ask for, if its file and its parts are at hand."""
+        with suppress(InputError):
+            trial = parse_trial(self.folder.config(name))
+            is_loaded = all(module in sys.modules for module in trial.model.extension_modules)
+            if is_loaded and not {"data", "data.path"} & set(varied):
+                data = replace(trial.data, path=nearest.trial.data.path)
+                return self._planner.job(replace(trial, data=data))
+        return None
+
+    def _set_aside(self, stale: dict[str, list[str]]) -> None:
+        names = [name for some in stale.values() for name in some]
+        reasons = "; ".join(
+            f"{', '.join(some[:_NAMED])}{', ...' if len(some) > _NAMED else ''}: {reason}"
+            for reason, some in stale.items()
+        )
+        count = f"{len(names)} of the {len(self.records)} trials in {self.folder.path}"
+        require(
+            self._retrains,
+            f"{count} are stale ({reasons}). Nothing was changed. Add stale=retrain to set them "
+            "aside and retrain only those, or set another out, or restore what differs.",
+        )
+        place = self.folder.set_aside(names)
+        log.warning("%s were stale (%s). They are now in %s.", count, reasons, place)
+        for name in names:
+            del self.records[name], self._configs[name]
+
+
+def _differences(old: Flat, new: Flat, free: Sequence[str]) -> dict[str, tuple[Any, Any]]:
+    return {
+        key: (old.get(key), new.get(key))
+        for key in {**old, **new}
+        if old.get(key) != new.get(key) and not any(f"{key}.".startswith(f"{k}.") for k in free)
+    }
 
 
 def _labels(keys: list[str], config: Flat, typed: Flat) -> Flat:

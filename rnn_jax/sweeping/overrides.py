@@ -13,7 +13,7 @@ _TEXTS |= {"data.name", "data.source.url", "data.source.sha256", "data.source.fi
 _RUN_TEXTS = {"out", "wandb.project", "wandb.entity", "wandb.group"}
 _RUN_TEXTS |= {"cluster.partition", "cluster.coordinator"}
 _SECTIONS = ("data.", "model.", "train.", "engine.", "search.", "wandb.", "cluster.")
-_ROOT_KEYS = ("seed", "out", "size", "dry_run")
+_ROOT_KEYS = ("seed", "out", "size", "dry_run", "stale")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
@@ -34,6 +34,10 @@ def to_hydra(argument: str, multirun: bool) -> str:
         values = split_commas(value, r",(?! )") if sweeps else [value]
         value = ",".join(_text(v, bare in _LISTS) for v in values)
     return f"++{bare}={value}"
+
+
+def typed_keys(overrides: Iterable[str]) -> set[str]:
+    return {text.partition("=")[0].lstrip("+") for text in overrides}
 
 
 def _text(value: str, may_be_list: bool) -> str:

@@ -1,31 +1,30 @@
 """Reads the data and resolves every trial, so that bad input stops a sweep before it starts."""
 
 import functools
-import hashlib
-import importlib.metadata
 import logging
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import rnn_jax
 from rnn_jax.config import DataConfig, NetworkConfig, ReadConfig, Trial
 from rnn_jax.data.describe import describe_dataset
 from rnn_jax.data.problem import Problem, make_problem
 from rnn_jax.data.read import read_dataset
 from rnn_jax.data.series import Dataset
+from rnn_jax.errors import InputError
 from rnn_jax.models.registry import build_network
 from rnn_jax.settings import keys_of
+from rnn_jax.sweeping.provenance import NETWORK, host_code
+from rnn_jax.training.blueprint import Blueprint
+from rnn_jax.training.member import Member
+from rnn_jax.training.trace import Trace
 
 log = logging.getLogger(__name__)
 
 _EPOCHS = range(2, 60)  # when they are derived from train.steps
-_NUMERIC_CODE = ("config.py", "data/*.py", "models/*.py", "training/*.py", "evaluation/*.py")
-_NUMERIC_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "lightgbm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,41 +33,63 @@ class Job:
 
     trial: Trial
     problem: Problem
-    code: dict[str, str]
+    counts_steps: bool  # its epochs come from train.steps
+    trace: Callable[[], Trace | None]  # None for a baseline, or a network that raises an error
+
+    @property
+    def code(self) -> dict[str, str]:
+        """Digests of all that computes its numbers. Equal ones make a stored trial reusable."""
+        code = host_code(self.trial.model.family)
+        if isinstance(self.trial.model, NetworkConfig):
+            code[NETWORK] = trace.digest if (trace := self.trace()) else "cannot be traced"
+        return code
+
+    def member(self, name: str, until: int | None = None, halted: bool = False) -> Member:
+        return Member(name, self.trial, self.problem, until, halted, self.trace())
 
 
 class Planner:
-    """Reads each file and fits each preprocessing once. A frame stands in for the file."""
+    """Reads each file, fits each preprocessing and traces each network once.
+
+    A frame stands in for the file.
+    """
 
     def __init__(self, frame: pd.DataFrame | None = None) -> None:
         self.frame = frame
         self._datasets: dict[ReadConfig, tuple[Dataset, ReadConfig]] = {}
         self._problems: dict[tuple[DataConfig, bool], Problem] = {}
+        self._traces: dict[Blueprint, Trace | None] = {}
         self._said: set[str] = set()
 
     def job(self, trial: Trial) -> Job:
-        data = trial.data
-        if data.calendar is None:
-            data = replace(data, calendar=trial.model.wants_calendar)
-        if data.profile is None:
-            data = replace(data, profile=trial.model.reads_far)
-        if data.lookback is None:
-            data = replace(data, lookback=trial.model.reads_far)
+        data = trial.with_model_defaults().data
         key = data, trial.model.reads_far and data.history is None
         if key not in self._problems:
             self._problems[key] = self._problem(*key)
-        problem = self._problems[key]
-        if trial.train.epochs is None:
+        problem, counts_steps = self._problems[key], trial.train.epochs is None
+        if counts_steps:
             batches = -(-len(problem.origins.train) // trial.train.batch) * problem.shape.targets
             # A long horizon makes each step dearer, and gives it more targets to learn from.
             steps = trial.train.steps / min(max(problem.shape.horizon / 12, 1), 2)
             epochs = min(max(round(steps / batches), _EPOCHS.start), _EPOCHS.stop)
             trial = replace(trial, train=replace(trial.train, epochs=epochs))
-        code = _own_code()
         if isinstance(trial.model, NetworkConfig):
             build_network(trial.model, problem.shape)  # refuses an unknown cell or reweighting
-            code = code | {m: _module_digest(m) for m in trial.model.extension_modules}
-        return Job(replace(trial, data=problem.config), problem, code)
+        trial = replace(trial, data=problem.config)
+        return Job(trial, problem, counts_steps, functools.partial(self._trace, trial, problem))
+
+    def _trace(self, trial: Trial, problem: Problem) -> Trace | None:
+        if not isinstance(trial.model, NetworkConfig):
+            return None
+        if (blueprint := Blueprint.of(trial, problem)) not in self._traces:
+            try:
+                trace = Trace(blueprint, problem.steps)
+                self._traces[blueprint] = trace if trace.digest else None
+            except InputError:
+                raise
+            except Exception:  # the engine meets the same error, and fails only these trials
+                self._traces[blueprint] = None
+        return self._traces[blueprint]
 
     def _problem(self, config: DataConfig, reads_far: bool) -> Problem:
         reading = ReadConfig(**{key: getattr(config, key) for key in keys_of(ReadConfig)})
@@ -81,6 +102,9 @@ class Planner:
             path = Path(reading.path).expanduser().absolute()
             name = reading.name if reading.name != "demo" else "file"
             reading = replace(reading, path=str(path), name=name)
+        if config.remove.masks and config.remove.masks != "authors":
+            masks = str(Path(config.remove.masks).expanduser().absolute())
+            config = replace(config, remove=replace(config.remove, masks=masks))
         problem = make_problem(replace(config, **vars(reading)), dataset, reads_far)
         windows = " / ".join(f"{len(origins):,}" for origins in problem.origins)
         sizes = (
@@ -94,27 +118,3 @@ class Planner:
                 self._said.add(line)
                 log.info("%s", line)
         return problem
-
-
-@functools.cache
-def _own_code() -> dict[str, Any]:
-    """A digest of each source file, and the version of each library, that computes numbers."""
-    package = Path(rnn_jax.__file__).parent
-    files = sorted(path for pattern in _NUMERIC_CODE for path in package.glob(pattern))
-    digests = {path.relative_to(package.parent).as_posix(): _digest(path) for path in files}
-    for library in _NUMERIC_LIBRARIES:
-        try:
-            digests[library] = importlib.metadata.version(library)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return digests
-
-
-@functools.cache
-def _module_digest(name: str) -> str:
-    file = getattr(sys.modules[name], "__file__", None)
-    return _digest(Path(file)) if file else "no source file"
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]

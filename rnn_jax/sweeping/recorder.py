@@ -16,19 +16,21 @@ from rnn_jax.data.problem import Part, Problem
 from rnn_jax.data.split import TRAIN
 from rnn_jax.errors import InputError
 from rnn_jax.evaluation import intervals
+from rnn_jax.evaluation.left_out import left_out
+from rnn_jax.evaluation.log_mean import FACTORS
 from rnn_jax.evaluation.metrics import Scorer, Validation
 from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
+from rnn_jax.evaluation.probe import probe_arrays
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.baselines import SeasonalNaive
 from rnn_jax.store.arrays import read_arrays, scaler_text, write_arrays
 from rnn_jax.store.files import csv_text, write_atomically
-from rnn_jax.store.folder import Record, RunFolder
+from rnn_jax.store.folder import CHECKPOINT, Record, RunFolder
 from rnn_jax.training.member import Member
 from rnn_jax.training.outcome import Observer, Outcome
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint.safetensors"
 EXPLODED = 100  # times the validation error of a constant forecast
 _NAIVE_METRICS = ("valid_mse", "test_mse", "test_mae", "test_r2", "test_mase")
 _PARTS: tuple[Part, Part] = ("valid", "test")
@@ -40,10 +42,13 @@ class _Shared:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.scorers = {part: Scorer.of(problem, part) for part in _PARTS}
+        self.validations = [Validation(problem, of_mean) for of_mean in (False, True)]
         self.scaler_text = scaler_text(problem)
         rows = prediction_rows(problem.dataset, problem.origins.test, problem.shape.horizon)
         self.rows = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-        first = problem.dataset.values[(problem.parts == TRAIN) & (problem.dataset.series == 0), 0]
+        series = problem.dataset.series
+        is_first = series == series[problem.origins.train[0]]
+        first = problem.dataset.values[(problem.parts == TRAIN) & is_first, 0]
         lags = problem.shape.history + problem.shape.horizon - 1
         self.autocorrelation = autocorrelation(first[-MOST_STEPS:], lags)[1:]
         naive = [
@@ -56,13 +61,16 @@ class _Shared:
             if name in _NAIVE_METRICS
         }
         self.origin_ranks = _origin_ranks(problem)
+        self.left_out = left_out(problem.dataset, self.scorers)
         mean = problem.preprocessing.scaler.mean[problem.series_of("valid"), None]
-        constant_error = Validation(problem).mse(mean[..., : problem.shape.targets])
+        constant_error = self.validations[False].mse(mean[..., : problem.shape.targets])
         self.exploded = EXPLODED * max(1, constant_error)
 
-    def unscale(self, forecasts: list[np.ndarray]) -> dict[Part, np.ndarray]:
+    def unscale(
+        self, forecasts: list[np.ndarray], mean_factors: np.ndarray | None = None
+    ) -> dict[Part, np.ndarray]:
         return {
-            part: self.problem.preprocessing.unscale(forecast, self.scorers[part].series)
+            part: self.problem.unscale(forecast, part, mean_factors)
             for part, forecast in zip(_PARTS, forecasts, strict=True)
         }
 
@@ -116,7 +124,10 @@ class Recorder(Observer):
             write_atomically(path / "curves.csv", csv_text(rows, rows[0]))
         if outcome.valid is not None and outcome.test is not None:
             shared = self._shared(member.problem)
-            forecasts = shared.unscale([outcome.valid[:, 0], outcome.test[:, 0]])
+            validation = shared.validations[member.trial.forecasts_mean]
+            if (factors := validation.mean_factors(outcome.valid[:, 0])) is not None:
+                outcome.weights[FACTORS] = factors
+            forecasts = shared.unscale([outcome.valid[:, 0], outcome.test[:, 0]], factors)
             is_sound = shared.scorers["valid"].mse(forecasts["valid"]) < shared.exploded
             if (
                 (is_sound or not member.curve)
@@ -149,6 +160,7 @@ class Recorder(Observer):
             forecasts["test"],
             shared.scorers["test"],
         )
+        assert outcome.valid is not None
         metrics = shared.metrics(forecasts) | shared.naive
         weights = outcome.weights
         quantiles: dict[float, np.ndarray] = {}
@@ -157,13 +169,18 @@ class Recorder(Observer):
             weights = weights | calibration
             metrics |= {f"test_{k}": v for k, v in scorer.quantile_scores(quantiles).items()}
         record.metrics = {k: v if math.isfinite(v) else None for k, v in metrics.items()}
+        record.left_out = shared.left_out
 
         buffer = pa.BufferOutputStream()
         table = shared.rows.append_column("forecast", pa.array(test.ravel()))
         for level, values in quantiles.items():
             table = table.append_column(quantile_column(level), pa.array(values.ravel()))
         pyarrow.parquet.write_table(
-            table, buffer, use_dictionary=["series", "target", "step"], write_statistics=False
+            table,
+            buffer,
+            use_dictionary=["series", "target", "step"],
+            write_statistics=False,
+            write_page_checksum=True,
         )
         write_atomically(path / "predictions.parquet", buffer.getvalue().to_pybytes())
         by_step = scorer.per_step(test)
@@ -176,9 +193,11 @@ class Recorder(Observer):
         write_arrays(path / "weights.safetensors", weights)
         analysis = {
             "window_losses": scorer.window_losses(test).astype(np.float32),
+            "window_counts": scorer.counted.sum(axis=(1, 2), dtype=np.int32),
             "window_origins": shared.origin_ranks,
             "autocorrelation": shared.autocorrelation,
             **outcome.attention,
+            **(probe_arrays(shared.problem, outcome.valid) if record.epochs else {}),
             **{
                 _short_name(name): w.mean(axis=0) if name.startswith("ensemble/") else w
                 for name, w in outcome.weights.items()
@@ -193,11 +212,10 @@ def _calibrated(
 ) -> tuple[dict[str, np.ndarray], dict[float, np.ndarray]]:
     """The calibration fitted on validation, and the test quantiles in the data's units."""
     assert outcome.valid is not None and outcome.test is not None
-    steps, shape, (_, valid, test) = problem.steps, problem.shape, problem.origins
-    calibration = intervals.calibrate(outcome.valid, levels, steps, shape, valid)
+    steps, shape, test = problem.steps, problem.shape, problem.origins.test
+    calibration = intervals.calibrate(outcome.valid, levels, problem)
     scaled = intervals.adapt(outcome.test, levels, calibration, steps, shape, test)
-    series, unscale = problem.series_of("test"), problem.preprocessing.unscale
-    return calibration, {level: unscale(scaled[:, at], series) for at, level in enumerate(levels)}
+    return calibration, {q: problem.unscale(scaled[:, at], "test") for at, q in enumerate(levels)}
 
 
 def _origin_ranks(problem: Problem) -> np.ndarray:
@@ -208,8 +226,9 @@ def _origin_ranks(problem: Problem) -> np.ndarray:
 
 def _short_name(path: str) -> str:
     """scorer_0/reweight_tau/tau becomes tau, and scorer_1/reweight_mu/mu becomes mu_1."""
-    scorer, *_, reweighting, parameter = ["", *path.split("/")][-3:]
-    name = reweighting.removeprefix(REWEIGHT_PREFIX)
-    name += "" if name.startswith(parameter) else f"_{parameter}"
+    scorer, _, own = path.partition("/" + REWEIGHT_PREFIX)
+    name, *parameter = own.split("/")
+    if parameter not in ([name], [name.partition("_")[0]]):
+        name = "_".join([name, *parameter])
     variable = scorer.rpartition("_")[2]
-    return name + ("" if variable in ("0", "") else f"_{variable}")
+    return name if variable == "0" else f"{name}_{variable}"

@@ -4,6 +4,7 @@ The sampler is seeded and is told only stored results. A resumed search therefor
 earlier questions against the run folder, and needs no state of its own.
 """
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -15,6 +16,8 @@ from rnn_jax.errors import require
 from rnn_jax.run_config import SearchConfig
 from rnn_jax.store.folder import Record
 from rnn_jax.sweeping.grid import check_count, grid, listed_values
+
+log = logging.getLogger(__name__)
 
 
 def run_search(
@@ -40,6 +43,8 @@ def run_search(
         sampler = optuna.samplers.TPESampler(
             seed=config.seed, n_startup_trials=max(batch, 8), constant_liar=True
         )
+    elif config.batch != SearchConfig.batch:
+        log.info("search.batch is skipped: a random search draws all its settings at once.")
     study = optuna.create_study(sampler=sampler)
 
     for start in range(0, config.trials, batch):

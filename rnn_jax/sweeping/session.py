@@ -5,14 +5,12 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
-
-import pandas as pd
 
 from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.errors import require
@@ -27,10 +25,11 @@ from rnn_jax.sweeping.halving import successive_halving
 from rnn_jax.sweeping.ledger import Ledger
 from rnn_jax.sweeping.plan import Planner
 from rnn_jax.sweeping.recorder import Recorder
+from rnn_jax.sweeping.unused import Typed
 from rnn_jax.tracking import Tracker
+from rnn_jax.training.blueprint import Blueprint
 from rnn_jax.training.engine import populations
 from rnn_jax.training.member import Member
-from rnn_jax.training.program import Blueprint
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,13 @@ class Session:
     """A context manager. `run` may be called again with more trials, as a search does."""
 
     def __init__(
-        self, config: RunConfig, title: str = "run", frame: pd.DataFrame | None = None
+        self,
+        config: RunConfig,
+        title: str = "run",
+        planner: Planner | None = None,
+        typed: Typed | None = None,
     ) -> None:
-        self.config, self.planner = config, Planner(frame)
+        self.config, self.planner, self._typed = config, planner or Planner(), typed or Typed()
         self._id = uuid.uuid4().hex[:8]
         default = f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{title}_{self._id[:4]}"
         self.folder = RunFolder(config.out or default)
@@ -71,21 +74,26 @@ class Session:
     def run(self, trials: Sequence[Trial], choices: Sequence[dict[str, Any]]) -> list[Record]:
         """Trains what is not finished yet. `choices` are each trial's swept keys and values."""
         jobs = [self.planner.job(trial) for trial in trials]
+        if self._ledger is None:
+            self._typed.check(self.config, jobs, {key for own in choices for key in own})
+        for job in jobs:
+            job.trace()  # refuses a part that would be ignored, before anything is written
         ledger = self._ledger = self._ledger or self._open()
         records = ledger.enter(jobs, choices)
         tracker = self._tracker = self._tracker or self._start_tracking(ledger)
         by_name = {record.name: job for record, job in zip(records, jobs, strict=True)}
         todo = {n: j for n, j in by_name.items() if not ledger.records[n].is_settled}
-        members = [Member(name, job.trial, job.problem) for name, job in todo.items()]
+        members = [job.member(name) for name, job in todo.items()]
         log.info("%s", describe_work(members, len(by_name) - len(todo)))
         if members:
             self._train(ledger, tracker, members, list(by_name))
         self.asked |= {name: ledger.records[name] for name in by_name}
         return [ledger.records[record.name] for record in records]
 
-    def dry_run(self, trials: dict[str, Trial]) -> str:
+    def dry_run(self, trials: dict[str, Trial], swept: Collection[str]) -> str:
         """Lists the named trials by population, without training or writing anything."""
         jobs = {name: self.planner.job(trial) for name, trial in trials.items()}
+        self._typed.check(self.config, list(jobs.values()), swept)
         members = [Member(name, job.trial, job.problem) for name, job in jobs.items()]
         lines: list[str] = []
         compilations: dict[Blueprint, int] = {}
@@ -128,7 +136,7 @@ class Session:
                 "Nothing was changed. Set another out, or restore what differs.",
             )
         log.info("Device: %s. Output: %s", crew, self.folder.path)
-        return Ledger(self.folder)
+        return Ledger(self.folder, self.planner, retrains=self.config.stale == "retrain")
 
     def _start_tracking(self, ledger: Ledger) -> Tracker:
         tracker = Tracker(self.folder, self.config.wandb)

@@ -1,5 +1,6 @@
 """The Hydra sweeper: expands a grid, or asks a search for one population at a time."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,14 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from rnn_jax.errors import choices, require
+from rnn_jax.run_config import RunConfig
 from rnn_jax.store.results import label_text
 from rnn_jax.sweeping.compose import run_config
 from rnn_jax.sweeping.grid import grid
 from rnn_jax.sweeping.launcher import PopulationLauncher
 from rnn_jax.sweeping.overrides import to_hydra
+
+log = logging.getLogger(__name__)
 
 
 class PopulationSweeper(Sweeper):
@@ -76,6 +80,8 @@ class PopulationSweeper(Sweeper):
             not self._sizes or size in self._sizes,
             f"This sweep has no size '{size}'. {choices(size, self._sizes)}",
         )
+        if not self._sizes and size != RunConfig.size:
+            log.info("size=%s is skipped: this sweep has one size.", size)
         params = {**self._params, **self._sizes.get(size, {})}
         typed = [to_hydra(f"{key}={_typed(value)}", multirun=True) for key, value in params.items()]
         parsed = self._parser.parse_overrides(typed + arguments)

@@ -29,7 +29,7 @@ class Cohort:
         self.program, self.members, self.observer = program, members, observer
         self.problem = members[0].problem
         self.batches = -(-len(self.problem.origins.train) // program.blueprint.batch)
-        self._validation = Validation(self.problem)
+        self._validation = Validation(self.problem, members[0].trial.forecasts_mean)
         # Idle places repeat the first member, and their results are ignored.
         self.seated = [*members, *[members[0]] * (places - len(members))]
         self.executables = program.executables(places)

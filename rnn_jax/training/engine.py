@@ -13,11 +13,12 @@ from rnn_jax.evaluation.metrics import Validation
 from rnn_jax.models.registry import build_baseline
 from rnn_jax.run_config import EngineConfig
 from rnn_jax.training.background import ends_before, in_background
+from rnn_jax.training.blueprint import Blueprint
 from rnn_jax.training.cohort import Cohort
 from rnn_jax.training.member import Member
 from rnn_jax.training.outcome import Observer, Outcome
 from rnn_jax.training.placement import Placement
-from rnn_jax.training.program import Blueprint, Program
+from rnn_jax.training.program import Program
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +89,9 @@ class Engine:
         with self._lock:
             self._users[blueprint] += users
             if blueprint not in self._programs:
-                self._programs[blueprint] = Program(blueprint, member.problem, self.placement)
+                self._programs[blueprint] = Program(
+                    blueprint, member.problem, self.placement, member.trace
+                )
             return self._programs[blueprint]
 
     def _release_program(self, blueprint: Blueprint, users: int) -> None:
@@ -158,7 +161,7 @@ class Engine:
         model = build_baseline(members[0].trial)
 
         def fit() -> Outcome:
-            weights = model.fit(problem, Validation(problem).mse)
+            weights = model.fit(problem, Validation(problem, members[0].trial.forecasts_mean).mse)
             valid, test = (
                 model.predict(weights, problem.steps, problem.shape, origins)[:, None]
                 for origins in problem.origins[1:]

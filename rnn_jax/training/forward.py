@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from rnn_jax.data.windows import Batch, Shape, Steps, gather
 from rnn_jax.models.dropout import Dropout
 from rnn_jax.models.fusion import computed_once
+from rnn_jax.models.sown import SOWN, Sown
 from rnn_jax.training.layout import Layout
 
 
@@ -37,14 +38,16 @@ class Forecaster:
     quantiles: tuple[float, ...]
 
     def forward(
-        self, params: Array, steps: Steps, origins: Array, dropout: Dropout | None = None
+        self, params: Array, steps: Steps, origins: Array
     ) -> tuple[Float[Array, "batch ensemble heads horizon targets"], Array | None]:
-        return self.on_windows(params, gather(steps, self.shape, origins), steps.change, dropout)
+        """Scaled forecasts, and the attention weights if the network has any."""
+        forecasts, sown = self.on_windows(params, gather(steps, self.shape, origins), steps.change)
+        return forecasts, sown.attention
 
     def on_windows(
         self, params: Array, batch: Batch, change: Array, dropout: Dropout | None = None
-    ) -> tuple[Float[Array, "batch ensemble heads horizon targets"], Array | None]:
-        """Scaled forecasts, and the attention weights if the network has any.
+    ) -> tuple[Float[Array, "batch ensemble heads horizon targets"], Sown]:
+        """Scaled forecasts, and what the network's modules sowed.
 
         The first head is the point forecast. The others are quantiles, which never cross.
         """
@@ -60,7 +63,7 @@ class Forecaster:
                 lookback=None,
             )
         raw, sown = self.network.apply(
-            {"params": self.layout.tree(params)}, batch, dropout, mutable="intermediates"
+            {"params": self.layout.tree(params)}, batch, dropout, mutable=SOWN
         )
         raw = computed_once(raw)
         raw = raw.reshape(len(levels), -1, horizon, 1 + len(self.quantiles), targets).swapaxes(2, 3)
@@ -70,4 +73,4 @@ class Forecaster:
         if self.quantiles:
             offsets = _ascending(raw[:, :, 1:])
             point = jnp.concatenate([point, jax.lax.stop_gradient(point) + offsets], axis=2)
-        return point, sown.get("intermediates", {}).get("attention", [None])[0]
+        return point, Sown.of(sown)

@@ -11,6 +11,7 @@ from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.training.layout import Layout
 from rnn_jax.training.step import NO_WINDOW, State
+from rnn_jax.training.trace import Trace
 
 Status = Literal["done", "diverged", "failed", "stopped"]
 
@@ -27,6 +28,7 @@ class Member:
     problem: Problem
     until: int | None = None  # pause after this many epochs
     halted: bool = False  # a search has stopped it: score the best weights so far
+    trace: Trace | None = None  # spares tracing again, and is what the trial's record vouches for
 
     state: State | None = None
     best_params: np.ndarray | None = None

@@ -6,52 +6,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.problem import Problem
-from rnn_jax.data.windows import Shape, gather
-from rnn_jax.models.registry import build_network
 from rnn_jax.training.background import in_background
+from rnn_jax.training.blueprint import Blueprint
 from rnn_jax.training.compiler import QUICK_TO_COMPILE, cpu_options, numerics
 from rnn_jax.training.forward import padded_chunks
-from rnn_jax.training.layout import Layout
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.step import Hyper, Learner, State
+from rnn_jax.training.trace import Trace
 
 log = logging.getLogger(__name__)
 
 _CPU_NARROW_WIDTH = 128
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """Everything that decides the compiled code. Trials with equal blueprints are a population."""
-
-    model: NetworkConfig
-    loss: str
-    batch: int
-    precision: str
-    shape: Shape
-    arrays: tuple[Any, ...]
-    windows: int
-
-    @classmethod
-    def of(cls, trial: Trial, problem: Problem) -> "Blueprint":
-        assert isinstance(trial.model, NetworkConfig)
-        model, train = replace(trial.model, name="", dropout=0.0), trial.train
-        leaves, structure = jax.tree.flatten(problem.steps)
-        arrays = (structure, *(leaf.shape for leaf in leaves))
-        # Rounded up, so that problems that differ by a few windows share their code.
-        windows = 1 << (len(problem.origins.train) - 1).bit_length()
-        batch = min(train.batch, windows)
-        return cls(model, train.loss, batch, train.precision, problem.shape, arrays, windows)
 
 
 class Executables(NamedTuple):
@@ -62,20 +35,25 @@ class Executables(NamedTuple):
 class Program:
     """Compiles on first use, once for each cohort size. Arguments lead with a member axis."""
 
-    def __init__(self, blueprint: Blueprint, problem: Problem, placement: Placement) -> None:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        problem: Problem,
+        placement: Placement,
+        trace: Trace | None = None,
+    ) -> None:
         self.blueprint, self.placement = blueprint, placement
         self.compile_seconds = 0.0
         self._steps = problem.steps
         self._lock = threading.RLock()
-        self._learner: Learner | None = None
+        self._trace = trace
+        self._init: Future[Any] | None = None
         self._executables: dict[int, Executables] = {}
-        self.order_shape = (
-            -(-blueprint.windows // blueprint.batch),
-            placement.batch_places(blueprint.batch),
-        )
+        self.order_shape = blueprint.batches, placement.batch_places(blueprint.batch)
         length = getattr(blueprint.model, "segments", blueprint.shape.history)
         chunk = max(blueprint.batch, _CPU_CHUNK_STEPS // length)
         on_cpu = placement.devices[0].platform == "cpu"
+        self._replays = on_cpu and placement.mode != "split"  # the trace fits as it is
         self._options = cpu_options(self._has_small_products) if on_cpu else None
         self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * blueprint.batch)
 
@@ -88,13 +66,22 @@ class Program:
         return is_narrow and not is_batched and self.blueprint.precision == "float32"
 
     @property
-    def learner(self) -> Learner:
+    def trace(self) -> Trace:
         with self._lock:
-            if self._learner is None:
-                self._learner = self._trace()
-        return self._learner
+            if self._init is None:
+                self._trace = self._trace or Trace(self.blueprint, self._steps)
+                with numerics():
+                    lowered = self._trace.init.lower()
+                self._init = in_background(lambda: lowered.compile(QUICK_TO_COMPILE))
+        assert self._trace
+        return self._trace
+
+    @property
+    def learner(self) -> Learner:
+        return self.trace.learner
 
     def initial_params(self, seed: int) -> np.ndarray:
+        assert self.trace and self._init
         return np.asarray(self._init.result()(np.uint32(seed)))
 
     @numerics()
@@ -127,29 +114,9 @@ class Program:
             forecast, attention = predict(params, steps, padded)
             yield some, np.asarray(forecast)[:, : len(some)], attention
 
-    @numerics()
-    def _trace(self) -> Learner:
-        shape = self.blueprint.shape
-        network = build_network(self.blueprint.model, shape)
-        batch = gather(self._steps, shape, np.zeros(1, np.int32))
-        layouts = []
-
-        def init(seed: Any) -> Any:
-            params = network.init(jax.random.key(seed, impl="threefry2x32"), batch)["params"]
-            layouts.append(Layout(params))
-            return layouts[0].join(params)
-
-        lowered = jax.jit(init).lower(np.uint32(0))
-        self._init = in_background(lambda: lowered.compile(QUICK_TO_COMPILE))
-        return Learner(
-            network, layouts[0], shape, self.blueprint.model.quantiles or (), self.blueprint.loss
-        )
-
     @cached_property
     def _examples(self) -> tuple[State, Hyper, np.ndarray]:
-        state = State.fresh(np.zeros(sum(self.learner.layout.sizes), np.float32))
-        hyper = Hyper._make([*np.zeros(9, np.float32), np.int32(0), np.uint32(0)])
-        return state, hyper, np.zeros(self.order_shape, np.int32)
+        return self.trace.state, self.trace.hyper, np.zeros(self.order_shape, np.int32)
 
     def _compile(self, places: int) -> Executables:
         log.debug("Compiling %s for %d at once", self.blueprint.model, places)
@@ -173,10 +140,9 @@ class Program:
             self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
             return executable
 
+        train = self.trace.replay_train if self._replays else learner.train
         return Executables(
-            in_background(
-                lambda: build(learner.train, 3, state, hyper, order, steps, index, index)
-            ),
+            in_background(lambda: build(train, 3, state, hyper, order, steps, index, index)),
             in_background(lambda: build(learner.forward, 1, state.params, steps, origins)),
         )
 
@@ -190,5 +156,5 @@ def _over_members(function: Callable[..., Any], own: int, places: int) -> Callab
         result = function(*jax.tree.map(lambda a: a[0], arguments[:own]), *arguments[own:])
         return jax.tree.map(lambda a: a[None], result)
 
-    lifted.__name__ = function.__name__
+    lifted.__name__ = function.__name__.removeprefix("replay_")
     return lifted

@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from rnn_jax.config import NetworkConfig, Trial
-from rnn_jax.data.windows import Steps, gather_targets
+from rnn_jax.data.windows import Steps, gather, gather_targets
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.dropout import Dropout
 from rnn_jax.models.fusion import computed_once
@@ -73,12 +73,19 @@ def learning_rate(hyper: Hyper, step: Array) -> Float[Array, ""]:
     return hyper.lr * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
 
 
+def huber_shares(networks: int) -> Float[np.ndarray, " ensemble"]:
+    """Under `mixed`: 1 for the later half of every four networks, and 0.5 for a middle one."""
+    at = np.arange(networks)
+    group = np.minimum(networks - at // 4 * 4, 4)
+    return np.clip(at % 4 + 1 - group / 2, 0, 1).astype(np.float32)
+
+
 def pointwise_loss(
     name: str, error: Float[Array, "batch ensemble horizon targets"], huber_delta: Array
 ) -> Array:
     if name == "mixed":  # Huber's resists outliers, but only the MSE finds a skewed series' mean
-        is_robust = np.arange(error.shape[1])[:, None, None] % 4 >= 2
-        return jnp.where(is_robust, pointwise_loss("huber", error, huber_delta), error**2)
+        share = huber_shares(error.shape[1])[:, None, None]
+        return share * pointwise_loss("huber", error, huber_delta) + (1 - share) * error**2
     if name == "huber":
         return optax.huber_loss(error, delta=huber_delta)  # type: ignore[arg-type]
     return error**2 if name == "mse" else jnp.abs(error)
@@ -89,21 +96,36 @@ class Learner(Forecaster):
     """What the members of a population share."""
 
     loss: str
+    networks: int = 1  # of an ensemble, along every parameter's first axis
 
     def batch_loss(
         self, params: Array, hyper: Hyper, steps: Steps, origins: Int[Array, " batch"], step: Array
     ) -> Float[Array, ""]:
-        """The mean loss over observed targets, with each network of an ensemble on its own."""
+        """The mean loss over observed targets, with each network of an ensemble on its own,
+        plus what the network sows as losses.
+        """
         real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
         target, seen = gather_targets(steps, self.shape, origins)
         target, counted = computed_once((target[:, None], seen & real[:, None, None]))
         dropout = Dropout.at_step(hyper.dropout, hyper.seed, step)
-        forecast = computed_once(self.forward(params, steps, origins, dropout)[0])
+        windows = gather(steps, self.shape, origins)
+        forecast, sown = self.on_windows(params, windows, steps.change, dropout)
+        forecast = computed_once(forecast)
         losses = pointwise_loss(self.loss, forecast[:, :, 0] - target, hyper.huber_delta)
         for head, level in enumerate(self.quantiles, 1):
             miss = target - forecast[:, :, head]
             losses += jnp.maximum(level * miss, (level - 1) * miss) / len(self.quantiles)
-        return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum()
+        return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum() + sown.penalty
+
+    def clipped(self, gradient: Array, most: Array) -> Float[Array, " parameters"]:
+        """Each network's gradient, as it would be clipped if the network trained alone."""
+        if self.networks == 1:
+            return optax.clip_by_global_norm(most).update(gradient, optax.EmptyState())[0]  # type: ignore[return-value]
+        parts = [g.reshape(self.networks, -1) for g in self.layout.named(gradient).values()]
+        squares = sum(jnp.sum(part**2, axis=1, keepdims=True) for part in parts)
+        norms = self.networks * jnp.sqrt(squares)  # the loss is the networks' mean
+        factors = computed_once(jnp.where(norms > most, most / norms, 1))
+        return jnp.concatenate([(part * factors).ravel() for part in parts])
 
     def train(
         self,
@@ -121,16 +143,14 @@ class Learner(Forecaster):
         )
         decay = hyper.weight_decay * is_matrix * (1 - is_reweight)
         factor = jnp.where(is_reweight, hyper.reweight_lr, 1)
-        clip, adam = optax.clip_by_global_norm(hyper.clip), optax.scale_by_adam()
+        adam = optax.scale_by_adam()
 
         def update(batch: Array, state: State) -> State:
             step = state.adam.count
             loss, gradient = jax.value_and_grad(self.batch_loss)(
                 state.params, hyper, steps, order[batch], step
             )
-            direction, (_, moments) = optax.chain(clip, adam).update(
-                gradient, (optax.EmptyState(), state.adam)
-            )
+            direction, moments = adam.update(self.clipped(gradient, hyper.clip), state.adam)
             rate = learning_rate(hyper, step)
             params = state.params - rate * (factor * direction + decay * state.params)
             kept = jnp.minimum(hyper.average, step / (step + 9))  # forgets the start quickly

@@ -1,5 +1,6 @@
 """Training in this process. The other crews do the same in processes elsewhere."""
 
+import logging
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -8,6 +9,8 @@ from rnn_jax.sweeping.recorder import Recorder
 from rnn_jax.sweeping.signals import stop_on_signals
 from rnn_jax.training.engine import Engine
 from rnn_jax.training.member import Member
+
+log = logging.getLogger(__name__)
 
 
 class Crew(Protocol):
@@ -18,6 +21,10 @@ class Crew(Protocol):
 class LocalCrew:
     def __init__(self, config: EngineConfig) -> None:
         self.engine = Engine(config)
+        mode = self.engine.placement.mode
+        for key, its_mode in (("workers", "threads"), ("population", "vmap")):
+            if getattr(config, key) and mode != its_mode:
+                log.info("engine.%s is skipped: this machine's engine.mode is %s.", key, mode)
 
     def __str__(self) -> str:
         return str(self.engine.placement)

@@ -69,7 +69,7 @@ class Worker:
                 f"The data, code or libraries that it sees are not those that {name} was planned "
                 "with. Use the same files and environment on every machine.",
             )
-            yield Member(name, job.trial, job.problem, until, halted)
+            yield job.member(name, until, halted)
 
     @contextmanager
     def _admitted(self, workers: Workers, assignment: Assignment) -> Iterator[None]:
