@@ -6,10 +6,13 @@ It reads finished trials from the run folder. Online, a few running trials also 
 import importlib
 import json
 import os
+import re
 import shutil
 import sys
+import traceback
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 from rnn_jax.config import listed
@@ -18,9 +21,19 @@ from rnn_jax.runtime import rare_collections
 from rnn_jax.store.files import flatten, write_json
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.results import describe, results_table
-from rnn_jax.tracking import LOG, MARKER
+from rnn_jax.tracking import LOG, MARKER, is_mirrored
 
 MOST_LIVE_RUNS = 16
+
+# `Run.finish` returns normally after a refused upload. Only W&B's own log tells of it.
+_LOST_UPLOAD = re.compile(
+    r"filestream: fatal|file transfer:|runfiles:|(sender|runupserter): failed"
+)
+_UNREACHABLE = re.compile(r"dial|connect|deadline|time(d )?out|giving up", re.IGNORECASE)
+
+
+class NotMirrored(Exception):
+    """Some of a run did not arrive."""
 
 
 class Mirror:
@@ -30,6 +43,7 @@ class Mirror:
 
         self.wandb, self.folder, self.config = wandb, folder, config
         self.manifest = folder.manifest() or {}
+        self.warning: str | None = None
         self.mode: Any = self._choose_mode()
         self.url: str | None = None
         self._live: dict[str, Any] = {}
@@ -41,10 +55,14 @@ class Mirror:
         is_next = row["epoch"] == self._next_epoch[name]  # a resumed trial is logged when it ends
         has_room = name in self._live or len(self._live) < MOST_LIVE_RUNS
         if self.mode == "online" and is_next and has_room:
-            self._log_epoch(name, row)
+            with suppress(self.wandb.errors.Error):  # it is tried again when the trial ends
+                self._log_epoch(name, row)
 
     def finish(self, name: str) -> None:
         record, path = self.folder.record(name), self.folder.trial(name)
+        if is_mirrored(path, self.mode):
+            return
+        (self.folder.path / MARKER).unlink(missing_ok=True)  # the table lacks this trial
         run = self._trial_run(name)
         for row in self.folder.curve(name)[self._next_epoch[name] - 1 :]:
             self._log_epoch(name, row)
@@ -57,14 +75,14 @@ class Mirror:
             run.log_artifact(artifact)
         facts = {k: getattr(record, k) for k in ("status", "best_epoch", "seconds", "device")}
         run.summary.update({"valid_mse": None, **record.metrics, **facts})
-        run.finish(exit_code=int(record.status in ("diverged", "failed")))
         del self._live[name], self._next_epoch[name]
+        self._close(run, exit_code=int(record.status in ("diverged", "failed")))
         if record.status != "failed":  # a failed trial will be tried again
             write_json(path / MARKER, {"id": run.id, "mode": self.mode})
 
     def table(self) -> None:
         rows, columns = results_table(self.folder.records().values())
-        if len(rows) < 2 or self._under_agent:
+        if len(rows) < 2 or self._under_agent or is_mirrored(self.folder.path, self.mode):
             return
         cells = {column: [row.get(column) for row in rows] for column in columns}
         for column, values in cells.items():  # a W&B column holds one type
@@ -73,7 +91,21 @@ class Mirror:
         data = list(zip(*cells.values(), strict=True))
         run = self._open("results", "results", job_type="summary")
         run.log({"results": self.wandb.Table(columns=columns, data=data)})
-        run.finish()
+        self._close(run)
+        write_json(self.folder.path / MARKER, {"id": run.id, "mode": self.mode})
+
+    def _close(self, run: Any, exit_code: int = 0) -> None:
+        run_id, log = run.id, Path(run.settings.log_internal)
+        run.finish(exit_code=exit_code)
+        if self.mode == "online":
+            for entry in map(json.loads, log.read_bytes().splitlines()):
+                if entry["level"].startswith("ERROR") and _LOST_UPLOAD.match(entry["msg"]):
+                    raise NotMirrored(entry["msg"])
+            self._remove_offline_copies(run_id)
+
+    def _remove_offline_copies(self, run_id: str) -> None:
+        for copy in self.folder.path.glob(f"wandb/offline-run-*-{run_id}"):
+            shutil.rmtree(copy)
 
     def _choose_mode(self) -> str:
         mode: str = self.config.mode
@@ -82,7 +114,16 @@ class Mirror:
         if mode in ("offline", "dryrun", "disabled"):
             return mode.replace("dryrun", "offline")
         try:
-            return "online" if self.wandb.login(verify=False) else "offline"
+            return "online" if self.wandb.login(verify=True) else "offline"
+        except self.wandb.errors.AuthenticationError as error:
+            self.warning = (
+                f"Weights & Biases does not answer ({error}), so runs are logged offline."
+                if _UNREACHABLE.search(str(error))
+                else f"Weights & Biases rejected the API key ({error}), so runs are logged "
+                "offline. Correct WANDB_API_KEY or run `wandb login --relogin`; the same command "
+                "then uploads them."
+            )
+            return "offline"
         except self.wandb.errors.Error:  # no key, and no terminal to ask on
             return "offline"
 
@@ -101,8 +142,8 @@ class Mirror:
 
     def _open(self, key: str, title: str, **arguments: Any) -> Any:
         run_id = f"{self.manifest['id']}-{key}"
-        for unfinished in self.folder.path.glob(f"wandb/offline-run-*-{run_id}"):
-            shutil.rmtree(unfinished)
+        if self.mode != "online":
+            self._remove_offline_copies(run_id)  # unfinished or outdated ones
         run = self.wandb.init(
             id=None if self._under_agent else run_id,
             name=title,
@@ -162,17 +203,21 @@ def serve(requests: TextIO, answers: TextIO) -> None:
         os.dup2(log.fileno(), sys.stderr.fileno())
     tags = settings["tags"]
     mirror = Mirror(folder, WandbConfig(**{**settings, "tags": tags and tuple(listed(tags))}))
-    answer(mode=mirror.mode)
+    answer(mode=mirror.mode, warning=mirror.warning)
     for request in map(json.loads, requests):
         if os.getppid() != parent or mirror.mode == "disabled":
             break
-        if request.get("end"):
-            mirror.table()
-        elif "epoch" in request:
-            mirror.epoch(request.pop("trial"), request)
-        elif "trial" in request:
-            mirror.finish(request["trial"])
-        answer(url=mirror.url)
+        try:
+            if request.get("end"):
+                mirror.table()
+            elif "epoch" in request:
+                mirror.epoch(request.pop("trial"), request)
+            elif "trial" in request:
+                mirror.finish(request["trial"])
+            answer(url=mirror.url)
+        except (NotMirrored, mirror.wandb.errors.Error) as error:
+            traceback.print_exc()
+            answer(lost=request.get("trial", "the results table"), cause=str(error)[:200])
     mirror.wandb.teardown()
     answer(ended=True)
 

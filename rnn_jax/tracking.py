@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from rnn_jax.run_config import WandbConfig
@@ -18,11 +19,20 @@ from rnn_jax.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-MARKER = "wandb.json"  # in the folder of a trial that has been mirrored
+MARKER = "wandb.json"  # in the folder of a trial, or of a results table, that has been mirrored
 LOG = "wandb.log"
 _SECONDS_AFTER_INTERRUPT = 1.0
+_NAMED = 8
 
 _spare: list[subprocess.Popen[str]] = []
+
+
+def is_mirrored(folder: Path, mode: str) -> bool:
+    """An offline copy will do only for as long as W&B is offline."""
+    try:
+        return json.loads((folder / MARKER).read_bytes())["mode"] in ("online", mode)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
 
 
 @contextmanager
@@ -54,19 +64,27 @@ class Tracker:
     def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
         self._folder, self._config = folder, config
         self._finished: list[str] = []
+        self._ended = 0
         self._helper: _Helper | None = None
+
+    def start(self) -> None:
+        """Connects now, so that a rejected key is reported before training rather than after."""
+        self._started()
 
     def progressed(self, name: str, curve: Sequence[Any]) -> None:
         if helper := self._started():
             helper.send({"trial": name, "epoch": len(curve), **curve[-1]._asdict()})
 
     def finished(self, name: str) -> None:
+        self._ended += 1
         if self._is_unmirrored(name) and (helper := self._started()):
             self._finished.append(name)
             helper.send({"trial": name})
 
     def close(self, finished: bool) -> None:
         """Waits while the helper makes progress. If it is stuck online, the rest goes offline."""
+        if finished and self._ended > 1 and not is_mirrored(self._folder.path, self._config.mode):
+            self._started()
         if self._helper is None:
             return
         if not finished:
@@ -80,11 +98,19 @@ class Tracker:
             self._helper.wait(max(self._config.timeout, WandbConfig.timeout))
         if not self._helper.succeeded:
             log.warning("Logging to Weights & Biases failed; see %s", self._helper.log_path)
+        elif lost := self._helper.lost:
+            log.warning(
+                "Weights & Biases did not receive all of %s (%s). The run folder has everything, "
+                "and the same command sends them again. See %s",
+                ", ".join(list(lost)[:_NAMED]) + (", ..." if len(lost) > _NAMED else ""),
+                next(iter(lost.values())),
+                self._helper.log_path,
+            )
         elif self._helper.mode != "disabled":
             log.info("Weights & Biases (%s): %s", self._helper.mode, self._helper.where)
 
     def _is_unmirrored(self, name: str) -> bool:
-        return not (self._folder.trial(name) / MARKER).exists()
+        return not is_mirrored(self._folder.trial(name), self._config.mode)
 
     def _started(self) -> "_Helper | None":
         with _Helper.starting:
@@ -100,6 +126,7 @@ class _Helper:
 
     def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
         self.mode, self.where, self.succeeded = "", str(folder.path / "wandb"), False
+        self.lost: dict[str, str] = {}  # what did not arrive, and why
         self.log_path = folder.path / LOG
         self._process = _spare.pop() if _spare else _start_process()
         self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -140,6 +167,10 @@ class _Helper:
                 self._heard = time.monotonic()
                 self.mode = answer.get("mode", self.mode)
                 self.where = answer.get("url") or self.where
+                if answer.get("warning"):
+                    log.warning("%s", answer["warning"])
+                if "lost" in answer:
+                    self.lost[answer["lost"]] = answer["cause"]
                 self.succeeded = answer.get("ended", False)
                 if self.succeeded:
                     break

@@ -13,6 +13,7 @@ import yaml
 import rnn_jax
 from rnn_jax.resources import bundled
 from tests.helpers import snapshot
+from tests.wandb_server import wandb_server
 
 
 def leet(*arguments):
@@ -100,3 +101,55 @@ def test_a_trial_runs_as_wandb_agent_launches_it(cli, series_file, tmp_path, mon
     assert run["run_id"] == "chosen" and run["summary"][sweep["metric"]["name"]] > 0
     assert (run["config"]["model"], run["config"]["model.family"]) == ("lstm", "stacked")
     assert run["config"]["train.clip"] is None
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with wandb_server() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        yield server
+
+
+def marked(tmp_path):
+    markers = sorted(tmp_path.glob("run/**/wandb.json"))
+    return {path.parent.name: json.loads(path.read_text())["mode"] for path in markers}
+
+
+ONLINE = "-m", "model=naive,ridge", "wandb.mode=online"
+
+
+@pytest.mark.parametrize("refused", ["file_stream", "/upload/", "createRunFiles", "upsertBucket"])
+def test_a_refused_upload_is_reported_and_sent_again(train, server, tmp_path, refused):
+    server.refusal = lambda path, body: 403 if refused in path + body else None
+    output = train(*ONLINE)
+    assert "did not receive all of t00" in output and "(online)" not in output
+    assert marked(tmp_path) == {}
+
+    server.refusal, server.completed = lambda path, body: None, []
+    assert "Weights & Biases (online)" in train(*ONLINE)
+    assert sorted(server.completed) == ["results", "t000", "t001"]
+    assert marked(tmp_path) == dict.fromkeys(["run", "t000", "t001"], "online")
+
+
+def test_only_what_did_not_arrive_is_sent_again(train, server):
+    for lost in ("t001", "results"):
+        server.refusal = lambda path, body, lost=lost: (
+            403 if f"{lost}/file_stream" in path else None
+        )
+        train(*ONLINE)
+    server.refusal = lambda path, body: None
+    train(*ONLINE)
+    assert server.completed == ["t000", "results", "t001", "results"]
+    assert "Weights" not in train(*ONLINE)
+
+
+def test_a_rejected_key_is_named_at_once_and_the_runs_go_up_later(train, server, tmp_path):
+    server.refusal = lambda path, body: 401
+    output = train(*ONLINE)
+    assert "rejected the API key" in output and "does not answer" not in output
+    assert set(marked(tmp_path).values()) == {"offline"}
+    server.refusal = lambda path, body: None
+    train(*ONLINE)
+    assert sorted(server.completed) == ["results", "t000", "t001"]
+    assert not list(tmp_path.glob("run/wandb/offline-run-*"))

@@ -158,6 +158,7 @@ class RunFolder:
         place = next(p for n in count(1) if not (p := self.path / "stale" / str(n)).exists())
         (place / "trials").mkdir(parents=True)
         write_json(place / "run.json", self.manifest())
+        (self.path / "wandb.json").unlink(missing_ok=True)  # the mirrored table lists them
         for name in names:
             self.trial(name).rename(place / "trials" / name)
         return place

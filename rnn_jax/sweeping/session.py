@@ -86,6 +86,7 @@ class Session:
         members = [job.member(name) for name, job in todo.items()]
         log.info("%s", describe_work(members, len(by_name) - len(todo)))
         if members:
+            tracker.start()
             self._train(ledger, tracker, members, list(by_name))
         self.asked |= {name: ledger.records[name] for name in by_name}
         return [ledger.records[record.name] for record in records]
