@@ -170,10 +170,11 @@ def test_a_lower_precision_trains_to_nearly_the_same_forecasts(precision):
 
 
 def test_each_network_of_an_ensemble_keeps_its_own_best_epoch():
-    layout, own = Layout({"a": np.zeros((2, 2)), "b": np.zeros(2)}), member(patience=2, epochs=9)
+    layout, own = Layout({"a": np.zeros((2, 2)), "b": np.zeros(2)}, 2), member(patience=2, epochs=9)
     for epoch, errors in enumerate([[3, 3], [1, 4], [2, 2], [2, 3]], 1):
-        own.record(Epoch(0, min(errors)), np.array(errors), np.full(6, epoch), layout)
-    assert own.best_params.tolist() == [2, 2, 3, 3, 2, 3]
+        own.record(Epoch(0, min(errors)), np.array(errors), np.full(6, epoch))
+    best = layout.named(own.best_params)
+    assert (best["a"].tolist(), best["b"].tolist()) == ([[2, 2], [3, 3]], [2, 3])
     assert own.best_epoch == 3 and own.is_training
 
 

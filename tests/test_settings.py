@@ -12,7 +12,7 @@ from rnn_jax.config import DataConfig, ReadConfig, TrainConfig
 from rnn_jax.settings import MODEL_CLASSES, keys_of
 from rnn_jax.sweeping.compose import compose_trials
 from rnn_jax.training.layout import Layout
-from rnn_jax.training.step import Learner, huber_shares
+from rnn_jax.training.step import clipped, huber_shares
 from tests.helpers import hourly_frame
 
 GRU = {"model": "gru", "model.hidden": 4, "train.epochs": 3, "train.loss": "huber"}
@@ -161,11 +161,10 @@ def test_the_mixed_loss_is_half_hubers_for_any_number_of_networks():
 
 def test_each_network_of_an_ensemble_is_clipped_on_its_own():
     own = {"a": np.array([[3.0, 0], [0.03, 0]]), "b": np.array([4.0, 0.04])}  # norms 5 and 0.05
-    layout = Layout(own)
-    learner = Learner(None, layout, None, (), "mse", networks=2)
+    layout = Layout(own, networks=2)
     of_the_mean = layout.join(jax.tree.map(lambda g: g / 2, own))
-    clipped = 2 * learner.clipped(of_the_mean, 1.0)
-    np.testing.assert_allclose(clipped, [0.6, 0, 0.03, 0, 0.8, 0.04], rtol=1e-6)
+    got = 2 * clipped(of_the_mean, 1.0, layout.networks)
+    np.testing.assert_allclose(got, [0.6, 0, 0.8, 0.03, 0, 0.04], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -104,9 +104,7 @@ class Cohort:
                 errors = self._errors(forecasts[at])
                 error = self._validation.mse(blend(forecasts[at, :, :, 0], shares_for(errors)))
                 epoch = Epoch(float(losses[at]) / self.batches, error)
-                member.record(
-                    epoch, np.mean(errors**2, axis=1), params[at], self.program.learner.layout
-                )
+                member.record(epoch, np.mean(errors**2, axis=1), params[at])
                 self.observer.epoch_ended(member)
         return state._replace(loss=self._stack(list(np.zeros_like(losses))))
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from rnn_jax.config import NetworkConfig, Trial
 from rnn_jax.data.problem import Problem
-from rnn_jax.training.layout import Layout
 from rnn_jax.training.step import NO_WINDOW, State
 from rnn_jax.training.trace import Trace
 
@@ -77,11 +76,11 @@ class Member:
         order[np.divmod(np.arange(len(origins)), batch)] = origins
         return order
 
-    def record(self, epoch: Epoch, errors: np.ndarray, params: np.ndarray, layout: Layout) -> None:
+    def record(self, epoch: Epoch, errors: np.ndarray, params: np.ndarray) -> None:
         """Keeps each network's weights from its own best epoch."""
         self.curve.append(epoch)
         self.network_errors.append(errors)
-        improved = (self._best_epochs == len(self.curve) - 1)[layout.owners(len(errors))]
+        improved = np.repeat(self._best_epochs == len(self.curve) - 1, len(params) // len(errors))
         kept = params if self.best_params is None else self.best_params
         self.best_params = np.where(improved, params, kept)
 

@@ -73,6 +73,13 @@ def learning_rate(hyper: Hyper, step: Array) -> Float[Array, ""]:
     return hyper.lr * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
 
 
+def clipped(gradient: Float[Array, " parameters"], most: Array, networks: int) -> Array:
+    """Each network's gradient, as it would be clipped if the network trained alone."""
+    rows = gradient.reshape(networks, -1)
+    norms = networks * jnp.sqrt(jnp.sum(rows**2, axis=1, keepdims=True))  # the loss is their mean
+    return (rows * computed_once(jnp.where(norms > most, most / norms, 1))).ravel()
+
+
 def huber_shares(networks: int) -> Float[np.ndarray, " ensemble"]:
     """Under `mixed`: 1 for the later half of every four networks, and 0.5 for a middle one."""
     at = np.arange(networks)
@@ -96,7 +103,6 @@ class Learner(Forecaster):
     """What the members of a population share."""
 
     loss: str
-    networks: int = 1  # of an ensemble, along every parameter's first axis
 
     def batch_loss(
         self, params: Array, hyper: Hyper, steps: Steps, origins: Int[Array, " batch"], step: Array
@@ -116,16 +122,6 @@ class Learner(Forecaster):
             miss = target - forecast[:, :, head]
             losses += jnp.maximum(level * miss, (level - 1) * miss) / len(self.quantiles)
         return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum() + sown.penalty
-
-    def clipped(self, gradient: Array, most: Array) -> Float[Array, " parameters"]:
-        """Each network's gradient, as it would be clipped if the network trained alone."""
-        if self.networks == 1:
-            return optax.clip_by_global_norm(most).update(gradient, optax.EmptyState())[0]  # type: ignore[return-value]
-        parts = [g.reshape(self.networks, -1) for g in self.layout.named(gradient).values()]
-        squares = sum(jnp.sum(part**2, axis=1, keepdims=True) for part in parts)
-        norms = self.networks * jnp.sqrt(squares)  # the loss is the networks' mean
-        factors = computed_once(jnp.where(norms > most, most / norms, 1))
-        return jnp.concatenate([(part * factors).ravel() for part in parts])
 
     def train(
         self,
@@ -150,7 +146,9 @@ class Learner(Forecaster):
             loss, gradient = jax.value_and_grad(self.batch_loss)(
                 state.params, hyper, steps, order[batch], step
             )
-            direction, moments = adam.update(self.clipped(gradient, hyper.clip), state.adam)
+            direction, moments = adam.update(
+                clipped(gradient, hyper.clip, self.layout.networks), state.adam
+            )
             rate = learning_rate(hyper, step)
             params = state.params - rate * (factor * direction + decay * state.params)
             kept = jnp.minimum(hyper.average, step / (step + 9))  # forgets the start quickly

@@ -34,16 +34,13 @@ class Trace:
 
         def init(seed: Any) -> Any:
             params = network.init(jax.random.key(seed, impl="threefry2x32"), batch)["params"]
-            layouts.append(Layout(params))
+            layouts.append(Layout(params, getattr(model, "members", 1)))
             return layouts[0].join(params)
 
         with numerics(), as_on_cpu():
             self.init = jax.jit(init).trace(np.uint32(0))
-        networks = getattr(model, "members", 1)
-        self.learner = Learner(
-            network, layouts[0], shape, model.quantiles or (), blueprint.loss, networks
-        )
-        self.state = State.fresh(np.zeros(sum(layouts[0].sizes), np.float32))
+        self.learner = Learner(network, layouts[0], shape, model.quantiles or (), blueprint.loss)
+        self.state = State.fresh(np.zeros(layouts[0].size, np.float32))
         self.hyper = Hyper._make([*np.zeros(9, np.float32), np.int32(0), np.uint32(0)])
 
     @cached_property

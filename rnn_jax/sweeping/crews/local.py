@@ -30,6 +30,9 @@ class LocalCrew:
         return str(self.engine.placement)
 
     def train(self, members: Sequence[Member], recorder: Recorder) -> None:
+        on_cpu = self.engine.placement.devices[0].platform == "cpu"
+        if on_cpu and any(m.trial.train.precision == "tensorfloat32" for m in members):
+            log.info("train.precision=tensorfloat32 is float32 on a CPU.")
         self.engine.observer = recorder
         with stop_on_signals(self.engine.interrupted):
             self.engine.run(members)
