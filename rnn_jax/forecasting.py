@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.config import NetworkConfig
-from rnn_jax.data.grid import Step
 from rnn_jax.data.problem import window_shape
-from rnn_jax.data.read import read_dataset
-from rnn_jax.data.series import Dataset
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.log_mean import FACTORS
 from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
+from rnn_jax.io.grid import Step
+from rnn_jax.io.read import read_dataset
+from rnn_jax.io.series import Dataset
 from rnn_jax.models.registry import build_baseline
 from rnn_jax.store.arrays import stored_preprocessing
 from rnn_jax.store.run import Run

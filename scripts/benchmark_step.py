@@ -11,7 +11,7 @@ from timing import benchmark_series
 
 from rnn_jax.config import AttentionConfig, DataConfig, RemoveConfig, TrainConfig, Trial
 from rnn_jax.data.problem import make_problem
-from rnn_jax.data.read import read_dataset
+from rnn_jax.io.read import read_dataset
 from rnn_jax.training.engine import Engine
 from rnn_jax.training.member import Member
 

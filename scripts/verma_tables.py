@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from rnn_jax.data.read import read_dataset
+from rnn_jax.io.read import read_dataset
 from rnn_jax.settings import parse_trial
 from rnn_jax.store.run import Run
 

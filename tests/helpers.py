@@ -8,7 +8,7 @@ import pandas as pd
 
 from rnn_jax.config import DataConfig
 from rnn_jax.data.problem import make_problem
-from rnn_jax.data.read import read_dataset
+from rnn_jax.io.read import read_dataset
 from rnn_jax.training.outcome import Observer
 
 

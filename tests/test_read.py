@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from rnn_jax import InputError
 from rnn_jax.config import ReadConfig, Source
-from rnn_jax.data import unpack
-from rnn_jax.data.read import read_dataset
-from rnn_jax.data.sources import fetch
-from rnn_jax.data.table import read_table
+from rnn_jax.io import unpack
+from rnn_jax.io.read import read_dataset
+from rnn_jax.io.sources import fetch
+from rnn_jax.io.table import read_table
 from tests.helpers import hourly_frame
 
 

@@ -4,10 +4,10 @@ import shlex
 
 from rnn_jax.commands.arguments import export
 from rnn_jax.config import listed
-from rnn_jax.data.describe import describe_dataset, longest_gaps
 from rnn_jax.data.problem import training_periods, with_derived_sizes
-from rnn_jax.data.read import read_dataset
 from rnn_jax.data.split import TRAIN, split_parts
+from rnn_jax.io.describe import describe_dataset, longest_gaps
+from rnn_jax.io.read import read_dataset
 from rnn_jax.store.results import label_text
 from rnn_jax.sweeping.compose import compose_trials
 from rnn_jax.sweeping.overrides import to_hydra

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from rnn_jax.data.grid import DAY, Step
 from rnn_jax.data.periods import MOST_STEPS
-from rnn_jax.data.series import Dataset
+from rnn_jax.io.grid import DAY, Step
+from rnn_jax.io.series import Dataset
 
 NEVER = np.iinfo(np.int32).max
 _MOST_HARMONICS, _YEARLY_HARMONICS = 28, 3

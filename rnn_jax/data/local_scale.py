@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from rnn_jax.data.scale import FAR
-from rnn_jax.data.series import Dataset
+from rnn_jax.io.series import Dataset
 
 Array = Any  # a JAX or a NumPy array
 

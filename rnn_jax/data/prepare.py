@@ -11,9 +11,9 @@ from rnn_jax.data.calendar import calendar_features, day_of_year, usable_cycles
 from rnn_jax.data.local_scale import local_scale
 from rnn_jax.data.lookback import look_back, lookback_periods
 from rnn_jax.data.scale import Scaler, fit_scaler
-from rnn_jax.data.series import Dataset
 from rnn_jax.data.windows import Steps
 from rnn_jax.errors import InputError
+from rnn_jax.io.series import Dataset
 
 _ENOUGH_STEPS = 1_000_000
 

@@ -8,15 +8,15 @@ from typing import Literal
 import numpy as np
 
 from rnn_jax.config import DataConfig
-from rnn_jax.data.grid import DAY
 from rnn_jax.data.periods import find_periods
 from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.remove import removed_values
 from rnn_jax.data.scale import Units, fit_units, measurable
-from rnn_jax.data.series import Dataset
 from rnn_jax.data.split import PART_NAMES, TEST, TRAIN, VALID, Origins, find_origins, split_parts
 from rnn_jax.data.windows import Shape, Steps
 from rnn_jax.errors import require
+from rnn_jax.io.grid import DAY
+from rnn_jax.io.series import Dataset
 
 Part = Literal["valid", "test"]
 _SCORED_PARTS: dict[Part, int] = {"valid": VALID, "test": TEST}

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Bool
 
 from rnn_jax.config import DataConfig, ReadConfig, Source
-from rnn_jax.data.series import Dataset
-from rnn_jax.data.sources import fetch
 from rnn_jax.errors import require
+from rnn_jax.io.series import Dataset
+from rnn_jax.io.sources import fetch
 
 SHORTEST_GAP, LONGEST_GAP = 5, 100
 
@@ -52,8 +52,8 @@ def _in_gaps(rng: np.random.Generator, length: int, count: int) -> np.ndarray:
 
 def _read_masks(config: DataConfig, variables: tuple[str, ...], steps: int) -> np.ndarray:
     """Columns named like `gaps_15` or `wind_gaps_15`, in which 1 marks a removed value."""
-    from rnn_jax.data.numbers import read_numbers  # a bare accelerator image lacks the readers
-    from rnn_jax.data.table import read_table
+    from rnn_jax.io.numbers import read_numbers  # a bare accelerator image lacks the readers
+    from rnn_jax.io.table import read_table
 
     path = Path(str(config.remove.masks))
     if config.remove.masks == "authors":

@@ -7,8 +7,8 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from pandas.api.typing import DataFrameGroupBy
 
-from rnn_jax.data.series import Dataset
 from rnn_jax.errors import require
+from rnn_jax.io.series import Dataset
 
 FAR = 10  # training spreads. A series that moves so far has outgrown its training part's scale.
 _ENOUGH_VALUES = 30

@@ -7,8 +7,8 @@ import pandas as pd
 from jaxtyping import Int
 
 from rnn_jax.config import DataConfig
-from rnn_jax.data.series import Dataset
 from rnn_jax.errors import require
+from rnn_jax.io.series import Dataset
 
 PART_NAMES = ("training", "validation", "test")
 TRAIN, VALID, TEST, UNUSED = range(4)

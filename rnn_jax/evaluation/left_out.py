@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rnn_jax.data.problem import Part
-from rnn_jax.data.series import Dataset
 from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.io.series import Dataset
 
 _NAMED = 10
 _TITLES = {"mse": ["MSE", "MAE"], "mase": ["MASE"], "r2": ["R2"]}

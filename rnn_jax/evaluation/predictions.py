@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rnn_jax.data.series import Dataset
+from rnn_jax.io.series import Dataset
 
 
 def prediction_rows(dataset: Dataset, origins: np.ndarray, horizon: int) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.data.periods import MOST_STEPS, autocorrelation
-from rnn_jax.data.series import Dataset
+from rnn_jax.io.series import Dataset
 from rnn_jax.report.figures import INK, Plot, draw_forecast, legend, panels, shade_gaps, style
 
 _MOST_POINTS = 20_000

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.config import DataConfig, NetworkConfig, ReadConfig, Trial
-from rnn_jax.data.describe import describe_dataset
 from rnn_jax.data.problem import Problem, make_problem
-from rnn_jax.data.read import read_dataset
-from rnn_jax.data.series import Dataset
 from rnn_jax.errors import InputError
+from rnn_jax.io.describe import describe_dataset
+from rnn_jax.io.read import read_dataset
+from rnn_jax.io.series import Dataset
 from rnn_jax.models.registry import build_network
 from rnn_jax.settings import keys_of
 from rnn_jax.sweeping.provenance import NETWORK, host_code

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rnn_jax.data.columns import Config
-from rnn_jax.data.grid import Step
-from rnn_jax.data.numbers import read_numbers
-from rnn_jax.data.series import Dataset
-from rnn_jax.data.sources import fetch, locate
-from rnn_jax.data.table import read_table
+from rnn_jax.io.columns import Config
+from rnn_jax.io.grid import Step
+from rnn_jax.io.numbers import read_numbers
+from rnn_jax.io.series import Dataset
+from rnn_jax.io.sources import fetch, locate
+from rnn_jax.io.table import read_table
 
 
 def read_wide(config: Config) -> tuple[Dataset, Config]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rnn_jax.config import ReadConfig
-from rnn_jax.data.table import Table
 from rnn_jax.errors import InputError, require
+from rnn_jax.io.table import Table
 
 _CLOCK = (
     r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)?"

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.config import ReadConfig, listed
-from rnn_jax.data.columns import Config, assign_roles
-from rnn_jax.data.grid import Grid, Step, bin_grid, find_grid
-from rnn_jax.data.numbers import read_numbers
-from rnn_jax.data.series import Dataset
-from rnn_jax.data.sources import locate
-from rnn_jax.data.table import Table, read_table, table_from_frame
-from rnn_jax.data.times import Stamps, in_zone, read_times
-from rnn_jax.data.unpack import MAX_ROWS
-from rnn_jax.data.wide import read_wide
 from rnn_jax.errors import InputError, require
+from rnn_jax.io.columns import Config, assign_roles
+from rnn_jax.io.grid import Grid, Step, bin_grid, find_grid
+from rnn_jax.io.numbers import read_numbers
+from rnn_jax.io.series import Dataset
+from rnn_jax.io.sources import locate
+from rnn_jax.io.table import Table, read_table, table_from_frame
+from rnn_jax.io.times import Stamps, in_zone, read_times
+from rnn_jax.io.unpack import MAX_ROWS
+from rnn_jax.io.wide import read_wide
 
 
 def read_dataset(

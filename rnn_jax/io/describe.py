@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnn_jax.data.series import Dataset
+from rnn_jax.io.series import Dataset
 
 
 def describe_dataset(dataset: Dataset) -> list[str]:

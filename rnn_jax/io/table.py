@@ -21,8 +21,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
 
-from rnn_jax.data.unpack import PARQUET, WORKBOOKS, check_rows, check_size, unpack
 from rnn_jax.errors import InputError, choices, require
+from rnn_jax.io.unpack import PARQUET, WORKBOOKS, check_rows, check_size, unpack
 
 _TOP_LINES, _TOP_BYTES = 200, 4_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251"]

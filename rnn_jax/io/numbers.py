@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from rnn_jax.config import ReadConfig
-from rnn_jax.data.table import Table
 from rnn_jax.errors import InputError
+from rnn_jax.io.table import Table
 
 MISSING = frozenset(
     [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from rnn_jax.data.grid import Step
+from rnn_jax.io.grid import Step
 
 
 @dataclass(frozen=True, eq=False)

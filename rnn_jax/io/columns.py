@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rnn_jax.config import Names, ReadConfig, listed
-from rnn_jax.data.numbers import looks_numeric
-from rnn_jax.data.table import Table
-from rnn_jax.data.times import looks_like_clock, looks_like_dates
 from rnn_jax.errors import InputError, choices, require
+from rnn_jax.io.numbers import looks_numeric
+from rnn_jax.io.table import Table
+from rnn_jax.io.times import looks_like_clock, looks_like_dates
 
 Config = TypeVar("Config", bound=ReadConfig)
 
