@@ -13,6 +13,13 @@ def listed(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else names or ()
 
 
+def _number_or_text(code: float | str) -> float | str:
+    try:
+        return float(code) if math.isfinite(float(code)) else code
+    except ValueError:
+        return str(code).strip()
+
+
 class Settings:
     """Base of all settings: unknown keys are refused, and `_at_least` checks ranges."""
 
@@ -75,23 +82,35 @@ class ReadConfig(Settings):
     source: Source | None = None
     path: str | None = None
     sheet: str | None = None
+    header_row: int | None = None
     time: Names = None
+    time_format: str | None = None
     target: Names = None
-    id: str | None = None
+    id: Names = None
     past: Names = None
     future: Names = None
-    missing_value: float | tuple[float, ...] | Literal["none"] | None = None
+    missing_value: float | str | tuple[float | str, ...] | None = None
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     timezone: str | None = None
     step: str | None = None
     aggregate: Literal["mean", "sum", "min", "max", "first", "last"] | None = None
+    empty_bins: Literal["zero", "missing"] | None = None
     limit: int | None = None
     changes: bool = False
     layout: Literal["long", "wide"] = "long"
 
     def __post_init__(self) -> None:
         self._at_least(2, "limit")
+        self._at_least(0, "header_row")
+        codes = tuple(map(_number_or_text, self.missing_values))
+        is_one = len(codes) == 1 and not isinstance(self.missing_value, tuple)
+        object.__setattr__(self, "missing_value", codes[0] if is_one else codes or None)
+
+    @property
+    def missing_values(self) -> tuple[float | str, ...]:
+        codes = self.missing_value
+        return codes if isinstance(codes, tuple) else () if codes is None else (codes,)
 
 
 @dataclass(frozen=True, kw_only=True)

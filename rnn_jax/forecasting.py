@@ -1,6 +1,7 @@
 """Forecasts past the end of a series with a stored trial."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.config import NetworkConfig
+from rnn_jax.data.categories import with_indicators
 from rnn_jax.data.problem import window_shape
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.log_mean import FACTORS
 from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
-from rnn_jax.io.grid import Step
-from rnn_jax.io.read import read_dataset
+from rnn_jax.io.read import Expected, read_dataset
 from rnn_jax.io.series import Dataset
+from rnn_jax.io.step import Step
 from rnn_jax.models.registry import build_baseline
 from rnn_jax.store.arrays import stored_preprocessing
 from rnn_jax.store.run import Run
 from rnn_jax.store.trials import check_file_exists, stored_trial
 from rnn_jax.stored_network import StoredNetwork
+
+log = logging.getLogger(__name__)
 
 _REPLAYED_WINDOWS = 256  # of each series, to adapt the quantiles
 
@@ -31,7 +35,8 @@ def forecast(
     """The next `horizon` steps of each series in the data's units, and the series as read."""
     trial = stored_trial(run, name, file)
     stored = run.scaler(name)
-    config, step = trial.data, Step(**stored["step"])
+    config, categories = trial.data, stored.get("levels", {})
+    step = Step(**{**stored["step"], "slots": tuple(stored["step"].get("slots", ()))})
     horizon = config.horizon or 1
     if frame is not None or "path" in file:
         config = replace(config, limit=None)
@@ -40,7 +45,9 @@ def forecast(
             config.name != "frame", "This run was trained on a frame. Give the data to continue."
         )
         check_file_exists(trial)
-    dataset, _ = read_dataset(config, frame, step)
+    dataset, _ = read_dataset(config, frame, Expected(step, categories))
+    for note in dataset.notes[1:]:
+        log.info("%s", note)
     require(
         dataset.step == step,
         f"The model was trained on steps of {step}, but this data has steps of {dataset.step}. "
@@ -52,7 +59,9 @@ def forecast(
             f"The model was not trained on series '{unknown}'. {choices(unknown, places)}"
         )
     own = [places[series] for series in dataset.ids]
-    extended = _with_horizon(dataset, horizon)
+    extended = _with_horizon(
+        with_indicators(dataset, categories), horizon, stored.get("static", ())
+    )
     preprocessing = stored_preprocessing(stored, config, own)
     steps = preprocessing.steps(extended)
 
@@ -63,7 +72,8 @@ def forecast(
     replayed = (to_end > 0) & (to_end < _REPLAYED_WINDOWS) & is_new & bool(levels)
     replayed &= extended.positions + 1 >= (config.history or 1)
     origins = np.flatnonzero((to_end == 0) | replayed).astype(np.int32)
-    shape, weights = window_shape(config, steps, origins), run.weights(name)
+    future = len(extended.future) if run.folder.format > 1 else 0  # see `flat_features`
+    shape, weights = window_shape(config, steps, origins, future), run.weights(name)
     if isinstance(trial.model, NetworkConfig):
         network = StoredNetwork(run, name, trial, shape, steps.change, len(origins))
         scaled = network.predict(steps, origins)
@@ -86,33 +96,32 @@ def forecast(
     return rows, dataset
 
 
-def _with_horizon(dataset: Dataset, horizon: int) -> Dataset:
+def _with_horizon(dataset: Dataset, horizon: int, static: Collection[str]) -> Dataset:
     """Each series up to its origin, followed by exactly `horizon` steps to forecast.
 
-    The origin is the last row or, with future covariates, the last row that has a target.
+    The origin is the last row or, with future covariates, the last row that has a target. Static
+    ones need no rows ahead.
     """
     times, values = [], []
     variables = len(dataset.targets + dataset.past)
+    is_needed = np.array([name not in static for name in dataset.future], bool)
     for series, start, end in zip(dataset.ids, dataset.bounds, dataset.bounds[1:], strict=False):
         own_times, own = dataset.times[start:end], dataset.values[start:end]
-        where = f" of series '{series}'" * bool(series)
         seen = np.flatnonzero(~np.isnan(own[:, : len(dataset.targets)]).all(axis=1))
+        where = f" of series '{series}'" if series else ""
         require(len(seen), f"Every target{where} is missing. Give rows with values.")
-        if dataset.future:
-            stop = seen[-1] + 1 + horizon
-            own_times, own = own_times[:stop], own[:stop].copy()
-            lacking = np.isnan(own[seen[-1] + 1 :, variables:]).any(axis=0) | (len(own) < stop)
-            require(
-                not lacking.any(),
-                f"The future covariate '{dataset.future[lacking.argmax()]}'{where} is not known "
-                f"for all {horizon} steps after {own_times[seen[-1]]}. Add those rows, with the "
-                "target left empty.",
+        stop = (seen[-1] + 1 if dataset.future else len(own)) + horizon
+        if (more := stop - len(own)) > 0:
+            own_times = own_times.append(dataset.step.following(own_times, more))
+        own = np.vstack([own, np.full((max(more, 0), own.shape[1]), np.nan)])[:stop]
+        for lacking in np.flatnonzero(np.isnan(own[-horizon:, variables:]).any(axis=0) & is_needed):
+            raise InputError(
+                f"The future covariate '{dataset.future[lacking]}'{where} is not known for all "
+                f"{horizon} steps after {own_times[seen[-1]]}. Add those rows, with the target "
+                "left empty."
             )
-            own[-horizon:, :variables] = np.nan
-        else:
-            own_times = own_times.append(dataset.step.following(own_times, horizon))
-            own = np.vstack([own, np.full((horizon, own.shape[1]), np.nan)])
-        times.append(own_times)
+        own[-horizon:, :variables] = np.nan
+        times.append(own_times[:stop])
         values.append(own)
     for at, column in enumerate(dataset.past, len(dataset.targets)):
         require(

@@ -57,8 +57,8 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     from rnn_jax import config
     from rnn_jax.data.problem import make_problem
     from rnn_jax.evaluation.metrics import Scorer
-    from rnn_jax.io.grid import Step
     from rnn_jax.io.series import Dataset
+    from rnn_jax.io.step import Step
     from rnn_jax.run_config import EngineConfig
     from rnn_jax.training.engine import Engine
     from rnn_jax.training.member import Member

@@ -1,10 +1,11 @@
+import functools
 import os
 
 import pytest
 import submitit  # noqa: F401  Its logging set-up would close a stream that a running test captures
 
 from rnn_jax.cli import main
-from tests.helpers import hourly_frame
+from tests.helpers import hourly_frame, read_text
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,3 +62,9 @@ def train(cli, series_file, tmp_path):
         return output
 
     return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Saves a text, and reads it with these data settings."""
+    return functools.partial(read_text, tmp_path)

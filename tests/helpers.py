@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import DataConfig
+from rnn_jax.config import DataConfig, ReadConfig
 from rnn_jax.data.problem import make_problem
 from rnn_jax.io.read import read_dataset
 from rnn_jax.training.outcome import Observer
@@ -20,6 +20,11 @@ def hourly_frame(steps=400, seed=0, gaps=((30, 3), (240, 6), (330, 20))):
         load[start : start + length] = np.nan
     times = pd.date_range("2021-03-01", periods=steps, freq="h")
     return pd.DataFrame({"time": times, "load": load.round(3)})
+
+
+def read_text(tmp_path, text, encoding="utf-8", **keys):
+    (tmp_path / "a.csv").write_text(text, encoding)
+    return read_dataset(ReadConfig(path=str(tmp_path / "a.csv"), **keys))[0]
 
 
 def problem_of(frame, **settings):

@@ -14,19 +14,10 @@ from hypothesis import strategies as st
 from rnn_jax import InputError
 from rnn_jax.config import ReadConfig, Source
 from rnn_jax.io import unpack
+from rnn_jax.io.files import read_table
 from rnn_jax.io.read import read_dataset
 from rnn_jax.io.sources import fetch
-from rnn_jax.io.table import read_table
 from tests.helpers import hourly_frame
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(text, **keys):
-        (tmp_path / "a.csv").write_text(text, "utf-8")
-        return read_dataset(ReadConfig(path=str(tmp_path / "a.csv"), **keys))[0]
-
-    return run
 
 
 def rows(times, header="time,y"):
@@ -176,9 +167,9 @@ DAYS = pd.date_range("2020-01-01", periods=30).strftime("%Y-%m-%d").tolist()
         (rows(DAYS) + "\n2020-01-31,oops", {}, "line 32, column 'y': 'oops' is not a number"),
         (rows(DAYS) + "\n2020-01-31,inf", {}, "line 32.*infinite"),
         (rows(DAYS) + "\n2020-01-31,1,5", {}, "line 32: 3 cells"),
-        (rows([*DAYS, "Total"]), {}, "line 32.*not a date"),
+        (rows([*DAYS[:9], "oops", *DAYS[9:]]), {}, "line 11.*not a date"),
         (rows([*DAYS, "2202-01-31"]), {}, "line 32.*from the other rows"),
-        (rows([*DAYS, DAYS[0]]), {}, "lines 2 and 32.*data.id"),
+        (rows([*DAYS, DAYS[0]]), {}, "lines 2 and 32.*repeated"),
         (rows(DAYS) + "\n2020-01-31,-9999\n2020-02-01,-9999", {}, "data.missing_value=-9999"),
         (rows(["01/02/2020 10:00", "01/02/2020 11:00"]), {}, "data.date_order"),
         ("time;y\n2020-01-01;1.234\n2020-01-02;2.345\n", {}, "data.decimal"),

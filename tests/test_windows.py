@@ -7,7 +7,7 @@ from rnn_jax.config import RemoveConfig
 from rnn_jax.data.periods import autocorrelation, find_periods
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.io.describe import longest_gaps
-from rnn_jax.io.grid import HOUR, Step
+from rnn_jax.io.step import HOUR, Step
 from tests.helpers import hourly_frame, problem_of
 
 FILLS = ["linear", "spline", "fourier", "pad"]

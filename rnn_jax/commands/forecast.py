@@ -11,7 +11,8 @@ from rnn_jax.store.run import Run
 log = logging.getLogger(__name__)
 
 # How a new file is written may differ from the training file. What is modelled may not.
-_FILE_KEYS = "path sheet time missing_value decimal date_order timezone step aggregate"
+_FILE_KEYS = "path sheet header_row time time_format missing_value decimal date_order timezone"
+_FILE_KEYS += " step aggregate empty_bins"
 
 
 def run(arguments: list[str]) -> None:

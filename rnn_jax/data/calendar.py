@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from rnn_jax.io.grid import DAY, YEAR, Step
+from rnn_jax.io.step import DAY, YEAR, Step
 
 _HARMONICS = {"day": 3, "year": 2}
 

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from rnn_jax.data.periods import MOST_STEPS
-from rnn_jax.io.grid import DAY, Step
 from rnn_jax.io.series import Dataset
+from rnn_jax.io.step import DAY, Step
 
 NEVER = np.iinfo(np.int32).max
 _MOST_HARMONICS, _YEARLY_HARMONICS = 28, 3

@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-from rnn_jax.io.grid import DAY, Step
 from rnn_jax.io.series import Dataset
+from rnn_jax.io.step import DAY, Step
 
 CYCLES, _DECAY = 8, 0.8
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnn_jax.io.grid import Step
+from rnn_jax.io.step import Step
 
 MOST_STEPS = 100_000  # the latest steps are enough to find periods
 

@@ -1,13 +1,14 @@
 """The preprocessing that is fitted on the training part, and then applied to any series."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rnn_jax.config import DataConfig
 from rnn_jax.data import fill
 from rnn_jax.data.calendar import calendar_features, day_of_year, usable_cycles
+from rnn_jax.data.categories import Levels, indicator_names
 from rnn_jax.data.local_scale import local_scale
 from rnn_jax.data.lookback import look_back, lookback_periods
 from rnn_jax.data.scale import Scaler, fit_scaler
@@ -30,16 +31,24 @@ class Preprocessing:
     lookback: tuple[int, ...]  # periods
     frequencies: np.ndarray  # of the harmonics behind the Fourier fill and the seasonal profile
     amplitudes: np.ndarray
+    levels: Levels = field(default_factory=dict)  # of the categories that became indicators
 
     @classmethod
     def fit(
-        cls, config: DataConfig, dataset: Dataset, training: np.ndarray, periods: tuple[int, ...]
+        cls,
+        config: DataConfig,
+        dataset: Dataset,
+        training: np.ndarray,
+        periods: tuple[int, ...],
+        levels: Levels,
     ) -> "Preprocessing":
         targets, shift = len(dataset.targets), None
         if config.transform.startswith("log"):
             shift = float((dataset.values[training, :targets] == 0).any())
         values = _logged(dataset, shift)
-        scaler, unscaled = fit_scaler(dataset, values, training, config.scale)
+        scaler, unscaled = fit_scaler(
+            dataset, values, training, config.scale, indicator_names(levels)
+        )
         variables = _scaled(dataset, values, scaler)[:, : len(dataset.targets + dataset.past)]
         variables[unscaled[dataset.series]] = np.nan
         change = _usual_change(dataset, variables[:, :targets], training, [1])
@@ -58,7 +67,17 @@ class Preprocessing:
         swing = np.stack([_usual_change(dataset, rest, training, lags) for rest in rests])
         local = unscaled if len(dataset.ids) > 1 else None
         return cls(
-            config, shift, scaler, local, change, swing, cycles, lookback, frequencies, amplitudes
+            config,
+            shift,
+            scaler,
+            local,
+            change,
+            swing,
+            cycles,
+            lookback,
+            frequencies,
+            amplitudes,
+            levels,
         )
 
     def steps(self, dataset: Dataset) -> Steps:

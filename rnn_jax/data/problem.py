@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rnn_jax.config import DataConfig
+from rnn_jax.data.categories import training_levels, with_indicators
 from rnn_jax.data.periods import find_periods
 from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.remove import removed_values
@@ -15,8 +16,8 @@ from rnn_jax.data.scale import Units, fit_units, measurable
 from rnn_jax.data.split import PART_NAMES, TEST, TRAIN, VALID, Origins, find_origins, split_parts
 from rnn_jax.data.windows import Shape, Steps
 from rnn_jax.errors import require
-from rnn_jax.io.grid import DAY
 from rnn_jax.io.series import Dataset
+from rnn_jax.io.step import DAY
 
 Part = Literal["valid", "test"]
 _SCORED_PARTS: dict[Part, int] = {"valid": VALID, "test": TEST}
@@ -75,6 +76,8 @@ def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) 
     """Checks the settings against the series, and fits all preprocessing on the training part."""
     parts = split_parts(dataset, config)
     training = parts == TRAIN
+    levels = training_levels(dataset, training)
+    dataset = with_indicators(dataset, levels)
     removed = removed_values(dataset, config)
     visible = replace(dataset, values=np.where(removed, np.nan, dataset.values))
     periods = training_periods(visible, training)
@@ -85,13 +88,13 @@ def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) 
     scored = np.where((parts == TEST)[:, None], dataset.values, visible.values)[:, :count]
     usable = np.isfinite(scored).sum(axis=1) > 0
     origins = find_origins(dataset, parts, usable, config.history, config.horizon)
-    preprocessing = Preprocessing.fit(config, visible, training, periods)
+    preprocessing = Preprocessing.fit(config, visible, training, periods, levels)
     if preprocessing.unscaled is not None:
         teaches = (~preprocessing.unscaled[:, :count]).sum(axis=1) > 0
         origins = origins._replace(train=origins.train[teaches[dataset.series[origins.train]]])
         require(len(origins.train), _no_series_for(TRAIN))
     steps = preprocessing.steps(visible)
-    shape = window_shape(config, steps, np.concatenate(origins))
+    shape = window_shape(config, steps, np.concatenate(origins), len(dataset.future))
     units = fit_units(dataset, training, config.period)
     counted: dict[Part, np.ndarray] = {}
     for name, part in _SCORED_PARTS.items():
@@ -121,7 +124,7 @@ def _no_series_for(part: int) -> str:
     )
 
 
-def window_shape(config: DataConfig, steps: Steps, origins: np.ndarray) -> Shape:
+def window_shape(config: DataConfig, steps: Steps, origins: np.ndarray, future: int) -> Shape:
     assert config.history and config.horizon
     return Shape(
         config.history,
@@ -130,6 +133,7 @@ def window_shape(config: DataConfig, steps: Steps, origins: np.ndarray) -> Shape
         pad=config.fill == "pad",
         short=bool((origins - steps.start[origins] + 1 < config.history).any()),
         difference=config.transform.endswith("difference"),
+        future=future,
     )
 
 

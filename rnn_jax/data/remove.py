@@ -52,8 +52,8 @@ def _in_gaps(rng: np.random.Generator, length: int, count: int) -> np.ndarray:
 
 def _read_masks(config: DataConfig, variables: tuple[str, ...], steps: int) -> np.ndarray:
     """Columns named like `gaps_15` or `wind_gaps_15`, in which 1 marks a removed value."""
+    from rnn_jax.io.files import read_table
     from rnn_jax.io.numbers import read_numbers  # a bare accelerator image lacks the readers
-    from rnn_jax.io.table import read_table
 
     path = Path(str(config.remove.masks))
     if config.remove.masks == "authors":

@@ -1,5 +1,6 @@
 """Scalers and error units for each series and column, from the training part alone."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,11 @@ class Units(NamedTuple):
 
 
 def fit_scaler(
-    dataset: Dataset, values: np.ndarray, training: np.ndarray, kind: str
+    dataset: Dataset,
+    values: np.ndarray,
+    training: np.ndarray,
+    kind: str,
+    indicators: Collection[str] = (),
 ) -> tuple[Scaler, Bool[np.ndarray, "series variables"]]:
     """The scaler, and the variables that it leaves as they are, for `local_scale` to scale."""
     groups = _by_series(dataset, values, training)
@@ -58,7 +63,24 @@ def fit_scaler(
     unscaled[:, variables:] = False
     identity = Scaler(*np.array([0.0, 1.0, 0.0]))
     fitted = zip(identity, (centre, spread, mean), strict=True)
-    return Scaler(*(np.where(unscaled, *pair) for pair in fitted)), unscaled[:, :variables]
+    scaler = Scaler(*(np.where(unscaled, *pair) for pair in fitted))
+
+    # Within its own series, a static covariate would be scaled to 0. So all series share a scale.
+    for at, name in enumerate(dataset.columns[targets:], targets):
+        if name in indicators:
+            shared = 0.0, 1.0
+        elif len(dataset.ids) > 1 and not (high[:, at] > low[:, at]).any():
+            own = low[~np.isnan(low[:, at]), at]
+            shared = (own.min(), np.ptp(own)) if kind == "minmax" else (own.mean(), own.std())
+        else:
+            continue
+        scaler.centre[:, at], scaler.spread[:, at] = (
+            shared[0],
+            shared[1] if shared[1] > 1e-12 * abs(shared[0]) else 1,
+        )
+        level = (groups[at].mean().to_numpy() - shared[0]) / scaler.spread[:, at]
+        scaler.mean[:, at], unscaled[:, at] = np.nan_to_num(level), False
+    return scaler, unscaled[:, :variables]
 
 
 def fit_units(dataset: Dataset, training: np.ndarray, period: int) -> Units:

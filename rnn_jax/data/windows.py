@@ -36,6 +36,7 @@ class Shape(NamedTuple):
     pad: bool = False  # the state is repeated over missing steps
     short: bool = False  # some histories reach back before their series began
     difference: bool = False  # networks read and forecast changes
+    future: int = 0  # of the known features, the first so many are the user's covariates
 
 
 class Batch(NamedTuple):

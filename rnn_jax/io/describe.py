@@ -6,10 +6,16 @@ from rnn_jax.io.series import Dataset
 
 
 def describe_dataset(dataset: Dataset) -> list[str]:
+    def title(name: str) -> str:
+        levels = dataset.levels.get(name)
+        return name if levels is None else f"{name} (a category with {len(levels)} levels)"
+
     roles = {"target": dataset.targets, "past": dataset.past, "future": dataset.future}
-    columns = "; ".join(f"{role}: {', '.join(names)}" for role, names in roles.items() if names)
+    columns = "; ".join(
+        f"{role}: {', '.join(map(title, names))}" for role, names in roles.items() if names
+    )
     missing = np.isnan(dataset.values[:, : len(dataset.targets)])
-    count = f"{len(dataset.ids):,} series, " * (len(dataset.ids) > 1)
+    count = f"{len(dataset.ids):,} series, " if len(dataset.ids) > 1 else ""
     return [
         *dataset.notes,
         f"{columns}; {count}{len(dataset.times):,} steps of {dataset.step} from "

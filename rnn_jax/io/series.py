@@ -1,14 +1,16 @@
 """Regular series with NaN for missing values: what every reader produces."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from rnn_jax.io.grid import Step
+from rnn_jax.errors import require
+from rnn_jax.io.step import Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Dataset:
     past: tuple[str, ...] = ()
     future: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # how the file was read
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of columns of codes
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -46,14 +49,21 @@ class Dataset:
     @property
     def clock(self) -> Float[np.ndarray, " steps"]:
         """Each step's local time, counted in steps. It is the same in any file of the series."""
-        if self.step.duration is None:
-            return self.times.to_numpy() / self.step.size
-        return self.times.tz_localize(None).asi8 / self.step.duration
+        return self.step.clock(self.times)
 
     def keep(self, steps: np.ndarray) -> "Dataset":
         lengths = np.bincount(self.series[steps], minlength=len(self.ids))
         bounds = np.concatenate([[0], lengths.cumsum()])
         return replace(self, bounds=bounds, times=self.times[steps], values=self.values[steps])
+
+    def followed_by(self, more: "Dataset") -> "Dataset":
+        """Series without times, each continued by the one with its id in `more`."""
+        series = np.r_[self.series, pd.Index(self.ids).get_indexer(more.ids)[more.series]]
+        require(series.min() >= 0, "The second file has a series that the first lacks.")
+        values = np.vstack([self.values, more.values])[np.argsort(series, kind="stable")]
+        lengths = np.bincount(series)
+        times = pd.Index(np.concatenate([np.arange(length) for length in lengths]))
+        return replace(self, bounds=np.r_[0, lengths.cumsum()], times=times, values=values)
 
     def checksum(self, columns: int | None = None) -> str:
         """Identifies the times and values (of the first columns), however they were saved."""

@@ -3,40 +3,43 @@
 import gzip
 import zipfile
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from rnn_jax.errors import require
 
 MAX_BYTES = 2 * 1024**3
 MAX_ROWS = 50_000_000
-PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
+
+Form = Literal["text", "parquet", "workbook", "zip", "gzip"]
 
 _BLOCK = 1 << 20
+_STARTS: dict[bytes, Form] = {b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "workbook"}
+_STARTS |= {b"PK\x03\x04": "zip", b"\x1f\x8b": "gzip"}
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 
 
-def unpack(path: Path) -> tuple[bytes, str]:
-    """The content, and the suffix that tells its format."""
-    suffix = path.suffix.lower()
+def unpack(path: Path) -> tuple[bytes, Form]:
+    """The content and its form, which its first bytes tell, whatever its name."""
     check_size(path.name, path.stat().st_size)
-    if suffix == ".gz":
-        with gzip.open(path) as unpacked:
-            return _read(path.name, unpacked, Path(path.stem))  # type: ignore[arg-type]
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                m
-                for m in archive.infolist()
-                if not m.is_dir() and not Path(m.filename).name.startswith(".")
-            ]
-            require(
-                len(members) == 1,
-                f"{path.name} holds {len(members)} files "
-                f"({', '.join(m.filename for m in members[:5])}). Unpack the one to read.",
-            )
-            check_size(path.name, members[0].file_size)
-            return _read(path.name, archive.open(members[0]), Path(members[0].filename))
     with path.open("rb") as file:
-        return _read(path.name, file, path)
+        form = _form(file)
+        if form == "gzip":
+            return _read(path.name, gzip.GzipFile(fileobj=file))  # type: ignore[arg-type]
+        if form != "zip":
+            return _read(path.name, file)
+        archive = zipfile.ZipFile(file)
+        members = [
+            m
+            for m in archive.infolist()
+            if not m.is_dir() and not Path(m.filename).name.startswith(".")
+        ]
+        require(
+            len(members) == 1,
+            f"{path.name} is a zip of {len(members)} files "
+            f"({', '.join(m.filename for m in members[:5])}). Unpack the one to read.",
+        )
+        check_size(path.name, members[0].file_size)
+        return _read(path.name, archive.open(members[0]))
 
 
 def check_rows(name: str, rows: int) -> None:
@@ -55,12 +58,22 @@ def check_size(name: str, size: int) -> None:
     )
 
 
-def _read(name: str, stream: IO[bytes], inner: Path) -> tuple[bytes, str]:
+def _form(stream: IO[bytes]) -> Form:
+    stream.seek(0)
+    start = stream.read(4)
+    form: Form = next((form for mark, form in _STARTS.items() if start.startswith(mark)), "text")
+    if form == "zip" and _WORKBOOK_MEMBERS & {*zipfile.ZipFile(stream).namelist()}:
+        form = "workbook"
+    stream.seek(0)
+    return form
+
+
+def _read(name: str, stream: IO[bytes]) -> tuple[bytes, Form]:
     """Measures before it keeps anything, so that a refusal needs no memory."""
-    suffix, size, lines = inner.suffix.lower(), 0, 0
+    form, size, lines = _form(stream), 0, 0
     while block := stream.read(_BLOCK):
         check_size(name, size := size + len(block))
-        if suffix not in PARQUET + WORKBOOKS:
+        if form == "text":
             check_rows(name, (lines := lines + block.count(b"\n")) - 1)
     stream.seek(0)
-    return stream.read(size), suffix
+    return stream.read(size), form

@@ -1,37 +1,209 @@
-"""The wide layout of the M competitions: a series in each row, its id first, and no times."""
+"""Unfolds a table whose time runs across: a series in each row, or a year or a day of one."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rnn_jax.io.columns import Config
-from rnn_jax.io.grid import Step
-from rnn_jax.io.numbers import read_numbers
-from rnn_jax.io.series import Dataset
-from rnn_jax.io.sources import fetch, locate
-from rnn_jax.io.table import read_table
+from rnn_jax.config import ReadConfig, listed
+from rnn_jax.errors import InputError, choices, require
+from rnn_jax.io.axis import Axis, find_axis
+from rnn_jax.io.clock import add_clock
+from rnn_jax.io.columns import Config, find_time, one_or_all
+from rnn_jax.io.dates import Stamps
+from rnn_jax.io.numbers import holds_text, looks_numeric
+from rnn_jax.io.rows import Rows, in_configured_zone, read_ids
+from rnn_jax.io.step import DAY
+from rnn_jax.io.table import Table
+from rnn_jax.io.times import read_times
+from rnn_jax.io.unpack import check_rows
+
+_STEPS_IN_A_DAY = (24, 48, 96, 144, 288)
 
 
-def read_wide(config: Config) -> tuple[Dataset, Config]:
-    """Empty cells at the end of a row are padding. A second file may continue the series."""
-    more = config.source and not config.path and config.source.continued_in
-    paths = [locate(config), *([fetch(more)] if more else [])]
-    pieces = defaultdict(list)
-    for table in map(read_table, paths):
-        names, *columns = table.cells.columns
-        rows = np.column_stack([read_numbers(table, column, config) for column in columns])
-        for name, row in zip(table.cells[names], rows, strict=True):
-            pieces[str(name)].append(row[: np.flatnonzero(~np.isnan(row)).max(initial=0) + 1])
-    series = [np.concatenate(parts) for parts in pieces.values()]
-    dataset = Dataset(
-        tuple(pieces),
-        np.cumsum([0, *map(len, series)]),
-        pd.Index(np.concatenate([np.arange(len(values)) for values in series])),
-        np.concatenate(series)[:, None],
-        Step("count"),
-        ("value",),
-        notes=(f"{paths[0].name}: a series in each row",),
+def wide_rows(table: Table, config: Config) -> tuple[Rows, Config]:
+    """A row for each cell of the time axis. Columns in front of it may be covariates."""
+    require(
+        len(listed(config.target)) <= 1 and "*" not in (config.target, config.past),
+        "With data.layout=wide the cells are the one target, which data.target only names. "
+        "Leave it out, and name each covariate.",
     )
-    return dataset, replace(config, time="none", target="value")
+    given = {
+        key: tuple(table.column(name, f"data.{key}") for name in listed(getattr(config, key)))
+        for key in ("id", "past", "future")
+    }
+    covariates = [*given["past"], *given["future"]]
+    axis, front = _axis_and_front(table, config, [*given["id"], *covariates])
+    front = [name for name in front if name not in covariates]
+    time = _row_time(table, axis, [name for name in front if name not in given["id"]], config)
+    row_stamps = read_times(table, time, config) if time else None
+    names = given["id"] or _find_ids(table, [n for n in front if n not in time], time, config)
+    series, ids = read_ids(table, names, sort=False)
+    _refuse_repeats(table, names, time, series, ids)
+
+    count, width, target = len(table.cells), len(axis.columns), str(config.target or "value")
+    check_rows(table.name, count * width)
+    row, column = np.divmod(np.arange(count * width), width)
+    stacked = pd.concat([_as_cells(table.cells[name]) for name in axis.columns])
+    cells = (
+        table.cells[covariates]
+        .iloc[row]
+        .assign(**{target: stacked.iloc[column * count + row].array})
+    )
+    stamps, is_real = _stamps(table, axis, row_stamps, row, column, config)
+    stamps = in_configured_zone(stamps, series[row], config)
+    rows = Rows(table.with_cells(cells), series[row], ids, stamps).keep(is_real)
+    roles = {key: one_or_all(own) for key, own in (given | {"id": names, "time": time}).items()}
+    roles["time"] = roles["time"] or (
+        None if axis.kind == "dates" and config.time != "none" else "none"
+    )
+    return rows, replace(config, **roles, target=target)  # type: ignore[arg-type]
+
+
+def _as_cells(column: pd.Series) -> pd.Series:
+    return column if column.dtype.kind == "O" else column.astype("str")
+
+
+def _axis_and_front(table: Table, config: ReadConfig, named: list[str]) -> tuple[Axis, list[str]]:
+    names, axis = list(table.cells.columns), find_axis(table)
+    if axis is None or axis.kind == "numbered":  # as in the M competitions, where V1 is the id
+        own = names if axis is None else axis.columns
+        first = names[0] if not named or not looks_numeric(table.cells[names[0]], config) else ""
+        start = next(
+            (
+                at
+                for at, n in enumerate(own)
+                if n not in (first, *named) and _holds_numbers(table, n, config)
+            ),
+            len(own),
+        )
+        labels = axis.labels[start:] if axis else list(map(str, range(len(own) - start)))
+        axis = Axis("numbered", own[start:], labels)
+    require(
+        len(axis.columns) > 1,
+        f"data.layout=wide needs a column for each step, but {table.name} has no such columns. "
+        f"Leave data.layout out if each row is one time.{table.header_hint}",
+    )
+    if after := names[names.index(axis.columns[-1]) + 1 :]:
+        table.notes.append(f"Left out, as no steps in time: {', '.join(after[:8])}.")
+    return axis, names[: names.index(axis.columns[0])]
+
+
+def _holds_numbers(table: Table, name: str, config: ReadConfig) -> bool:
+    return looks_numeric(table.cells[name], config) or bool(table.cells[name].isna().all())
+
+
+def _row_time(table: Table, axis: Axis, front: list[str], config: ReadConfig) -> tuple[str, ...]:
+    """The columns that give each row's year, month or day, if the axis only divides that."""
+    if config.time == "none":
+        return ()
+    if axis.kind == "dates":
+        require(
+            config.time is None,
+            f"The header of {table.name} holds its times, so data.time has no use. Leave it out.",
+        )
+        return ()
+    time = tuple(table.column(name, "data.time") for name in listed(config.time))
+    if not time and (axis.kind != "numbered" or len(axis.columns) in (4, 12, 31, *_STEPS_IN_A_DAY)):
+        time = find_time(table, front, config)
+    require(
+        time or axis.kind == "numbered",
+        f"Set data.time to the column of {table.name} with each row's year or day. "
+        + choices("", front),
+    )
+    return time
+
+
+def _find_ids(
+    table: Table, front: list[str], time: tuple[str, ...], config: ReadConfig
+) -> tuple[str, ...]:
+    """None if the times tell the rows apart; else the first column that does, or all texts."""
+    if not front or (time and not table.cells.duplicated(list(time)).any()):
+        return ()
+    texts = [name for name in front if not looks_numeric(table.cells[name], config)]
+    for name in texts or front[:1]:
+        if table.cells[name].notna().all() and not table.cells.duplicated([name, *time]).any():
+            return (name,)
+    return tuple(texts or front[:1])
+
+
+def _refuse_repeats(
+    table: Table,
+    names: tuple[str, ...],
+    time: tuple[str, ...],
+    series: np.ndarray,
+    ids: tuple[str, ...],
+) -> None:
+    keys = table.cells[list(time)].assign(series=series)
+    if (repeated := keys.duplicated().to_numpy()).any():
+        at = int(repeated.argmax())
+        first = int((keys == keys.iloc[at]).all(axis=1).to_numpy().argmax())
+        what = f"the id '{ids[series[at]]}'" if names else "one time"
+        cells = table.cells.iloc[[first, at]].select_dtypes("str")
+        differing = [name for name in cells if cells[name].nunique(dropna=False) > 1]
+        labels = [n for n in differing if holds_text(table.cells[n], ReadConfig())]
+        remedy = (
+            f"Set data.id=[{','.join([*names, *labels[:1]])}]"
+            if labels
+            else "Give each an id of its own"
+        )
+        raise InputError(
+            f"{table.name}, lines {cells.index[0]} and {cells.index[1]}: two rows have {what}. "
+            f"{remedy}, or delete one."
+        )
+
+
+def _stamps(
+    table: Table,
+    axis: Axis,
+    row_stamps: Stamps | None,
+    row: np.ndarray,
+    column: np.ndarray,
+    config: ReadConfig,
+) -> tuple[Stamps, np.ndarray]:
+    """Each cell's time, and whether there is such a time: 30 February has a cell too."""
+    everywhere = np.ones(len(row), bool)
+    header = Table(f"The header of {table.name}", pd.DataFrame({"names": axis.labels}, dtype="str"))
+    header.cells.index = pd.Index([table.cells.index[0] - 1] * len(axis.labels))
+    if row_stamps is None:
+        if axis.kind != "dates" or config.time == "none":
+            return Stamps(pd.Index(column), "column numbers"), everywhere
+        stamps = read_times(header, ("names",), config)
+        return Stamps(
+            stamps.times[column], f"{stamps.format} in the header", stamps.date_order
+        ), everywhere
+    require(
+        isinstance(row_stamps.times, pd.DatetimeIndex),
+        f"The rows of {table.name} have no year or date. Set data.time to its column, or to none.",
+    )
+    starts, width = row_stamps.local[row], len(axis.columns)
+    form = f"{row_stamps.format} in each row, then the header"
+    are_years = bool((row_stamps.local.day_of_year == 1).all())
+    are_months = bool((row_stamps.local.day == 1).all())
+    if axis.kind == "months" or (axis.kind == "numbered" and are_years and width in (4, 12)):
+        months = (
+            np.array(axis.labels, int) - 1
+            if axis.kind == "months"
+            else np.arange(0, 12, 12 // width)
+        )
+        months += 12 * np.cumsum(np.diff(months, prepend=0) < 0)  # as from July to June
+        times = starts.to_numpy().astype("datetime64[Y]") + months[column].astype("timedelta64[M]")
+        return Stamps(
+            pd.DatetimeIndex(times).as_unit("us"), form, row_stamps.date_order
+        ), everywhere
+    if axis.kind == "clocks":
+        midnight = Stamps(pd.DatetimeIndex(np.zeros(width, "datetime64[us]")), "")
+        offsets = add_clock(header, midnight, header.cells["names"]).local.asi8
+        offsets = offsets + DAY * np.cumsum(np.diff(offsets, prepend=0) < 0)
+    elif are_months and width == 31:
+        offsets = np.arange(width) * DAY
+    else:
+        require(
+            width in _STEPS_IN_A_DAY,
+            f"The {width} columns of {table.name} do not divide a row's time evenly. Name them by "
+            "their times of day, or set data.time=none and give each row an id.",
+        )
+        offsets = np.arange(width) * (DAY // width)
+    times = starts + offsets[column].astype("timedelta64[us]")
+    is_real = np.asarray(times.month == starts.month) if width == 31 else everywhere
+    return Stamps(times, form, row_stamps.date_order), is_real

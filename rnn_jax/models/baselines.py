@@ -37,9 +37,16 @@ def chunks(steps: Steps, shape: Shape, origins: np.ndarray) -> Iterator[tuple[np
 
 
 def flat_features(batch: Batch, shape: Shape) -> np.ndarray:
-    """A row for each window: its values, and the known features of its first and last target."""
+    """A row for each window: its values, the known features of its first and last target, and
+    the future covariates of the targets between.
+    """
     size, ends = len(batch.values), np.unique([shape.history, batch.known.shape[1] - 1])
-    return np.hstack([batch.values.reshape(size, -1), batch.known[:, ends].reshape(size, -1)])
+    parts = (
+        batch.values,
+        batch.known[:, ends],
+        batch.known[:, shape.history + 1 : -1, : shape.future],
+    )
+    return np.hstack([part.reshape(size, part[0].size) for part in parts])
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.scale import Scaler
 from rnn_jax.data.split import VALID
+from rnn_jax.io.covariates import is_static
 from rnn_jax.store.files import damaged, write_atomically
 
 Arrays = dict[str, np.ndarray]
@@ -57,6 +58,7 @@ def scaler_text(problem: Problem) -> str:
         "change": fitted.change,
         "swing": fitted.swing,
     }
+    covariates = list(zip(dataset.columns, dataset.values.T, strict=True))[len(dataset.targets) :]
     fitted_on = problem.parts <= VALID
     validated_until = pd.Series(dataset.clock[fitted_on]).groupby(dataset.series[fitted_on]).max()
     return json.dumps(
@@ -70,6 +72,8 @@ def scaler_text(problem: Problem) -> str:
             "periods": problem.periods,
             "cycles": fitted.cycles,
             "lookback": fitted.lookback,
+            "levels": fitted.levels,
+            "static": [name for name, values in covariates if is_static(dataset.series, values)],
             "log_shift": fitted.log_shift,
             "unscaled": None if fitted.unscaled is None else fitted.unscaled.tolist(),
             **{name: array.tolist() for name, array in arrays.items()},
@@ -96,4 +100,5 @@ def stored_preprocessing(
         tuple(stored["lookback"]),
         np.array(stored["frequencies"]),
         rows("cosines") + 1j * rows("sines"),
+        stored.get("levels", {}),
     )

@@ -6,8 +6,14 @@ from rnn_jax.config import listed
 
 
 def config_from_format_1(config: dict[str, Any]) -> dict[str, Any]:
-    """Panels were split by series, and a reweighting replaced an earlier one of its class name."""
+    """Panels were split by series, and no empty bin was 0.
+
+    A reweighting replaced an earlier one with its class name.
+    """
     config["data"].setdefault("split_by", "series")
+    config["data"].setdefault(
+        "empty_bins", "missing" if config["data"].get("aggregate") == "sum" else None
+    )
     names = listed(config["model"].get("reweight"))
     if len(used := {name.rpartition(".")[2]: name for name in names}) < len(names):
         config["model"]["reweight"] = list(used.values())

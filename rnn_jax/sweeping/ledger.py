@@ -25,6 +25,7 @@ Flat = dict[str, Any]
 
 # A file may move: its checksum identifies it.
 _LOCATIONS = ("data.path", "data.source", "data.date_order", "data.remove.masks")
+_FOUND_ANEW = ["data.split_by", "data.empty_bins"]  # format 1 had no choice in them
 _GROUP_LABELS = {"data": "data.name", "model": "model.name"}
 _NAMED = 8
 
@@ -93,7 +94,7 @@ class Ledger:
         for name, own in stored.items():
             nearest = by_key.get(_key(own)) or max(asked, key=lambda a: _agreement(own, a.labels))
             varied = list(_differences(own, nearest.labels, ()))
-            self._refuse_other_settings(name, nearest, [*varied, *["data.split_by"] * is_old])
+            self._refuse_other_settings(name, nearest, [*varied, *(_FOUND_ANEW if is_old else [])])
             if is_old:
                 stale["an earlier release of rnn_jax computed them"].append(name)
             elif reason := self._staleness(name, nearest.job, varied):

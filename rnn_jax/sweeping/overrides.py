@@ -8,7 +8,15 @@ from typing import Any
 from rnn_jax.store.files import escaped
 
 _LISTS = {"data.time", "data.target", "data.past", "data.future", "wandb.tags"}
-_TEXTS = {"data.path", "data.id", "data.sheet", "data.timezone", "data.step", "data.remove.masks"}
+_LISTS |= {"data.id", "data.missing_value"}
+_TEXTS = {
+    "data.path",
+    "data.time_format",
+    "data.sheet",
+    "data.timezone",
+    "data.step",
+    "data.remove.masks",
+}
 _TEXTS |= {"data.name", "data.source.url", "data.source.sha256", "data.source.file"}
 _RUN_TEXTS = {"out", "wandb.project", "wandb.entity", "wandb.group"}
 _RUN_TEXTS |= {"cluster.partition", "cluster.coordinator"}

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.config import DataConfig, NetworkConfig, ReadConfig, Trial
+from rnn_jax.data.categories import MOST_LEVELS
 from rnn_jax.data.problem import Problem, make_problem
+from rnn_jax.data.split import TRAIN
 from rnn_jax.errors import InputError
 from rnn_jax.io.describe import describe_dataset
 from rnn_jax.io.read import read_dataset
@@ -113,8 +115,19 @@ class Planner:
             + "; short histories are masked" * problem.shape.short
             + f"; {np.count_nonzero(problem.removed):,} values removed" * bool(config.remove.rate)
         )
-        for line in (*describe_dataset(dataset), sizes):
+        for line in (*describe_dataset(dataset), *_covariate_notes(dataset, problem), sizes):
             if line not in self._said:
                 self._said.add(line)
                 log.info("%s", line)
         return problem
+
+
+def _covariate_notes(read: Dataset, problem: Problem) -> Iterator[str]:
+    """What training cannot learn from."""
+    training = problem.parts == TRAIN
+    for at, name in enumerate(read.columns[len(read.targets) :], len(read.targets)):
+        own = read.values[training, at]
+        if np.nanmin(own, initial=np.inf) >= np.nanmax(own, initial=-np.inf):
+            yield f"'{name}' is constant in the training part, so no model can learn from it."
+        elif (kept := problem.preprocessing.levels.get(name)) and len(kept) == MOST_LEVELS:
+            yield f"Only the {MOST_LEVELS} commonest levels of '{name}' are told apart."

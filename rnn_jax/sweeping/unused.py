@@ -42,6 +42,15 @@ class Unused(NamedTuple):
 def unused_by(trial: Trial) -> Iterator[Unused]:
     """Baselines may join any sweep, so they skip what is meant for networks."""
     data, model, train = trial.data, trial.model, trial.train
+    if data.aggregate != "sum":
+        yield Unused("data.empty_bins", "data.aggregate=sum", ("data.aggregate",))
+    if str(data.path).lower().endswith((".csv", ".tsv", ".txt", ".parquet")):
+        yield Unused("data.sheet", "a workbook", ("data.path",))
+    if data.name == "frame" or str(data.path).lower().endswith(".parquet"):
+        yield Unused("data.header_row", "a text file or a workbook", ("data.path",))
+    if data.time == "none":
+        for key in ("data.time_format", "data.date_order"):
+            yield Unused(key, "a time column", ("data.time",))
     if not data.remove.rate:
         for key in ("kind", "seed", "masks"):
             yield Unused(f"data.remove.{key}", "data.remove.rate above 0", ("data.remove.rate",))
