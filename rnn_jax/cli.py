@@ -91,6 +91,7 @@ def _run(command: str, *rest: str) -> int:
 
 def exit_with_main() -> NoReturn:
     """The installed command."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with rare_collections():
         status = main()
         gc.freeze()  # spares a last collection

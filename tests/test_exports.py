@@ -130,6 +130,8 @@ SHAPES = {
     "prose with commas above": text(
         "# one, two, three, four\n" * 70 + "date;Close;b", DAYS, lambda t, v: f"{t:%F};{v};1"
     ),
+    "decimal commas": text("date;Close", DAYS, lambda t, v: f"{t:%F};{v}".replace(".", ",")),
+    "a total after an id": text("id,date,Close", DAYS, lambda t, v: f"a,{t:%F},{v}", "Total,,99"),
     "a rule below": text("=====\nReport\n=====\ndate,Close,b", DAYS, plain, "====="),
     "a total and a source": text(
         "date,Close,b", DAYS, plain, "Total,9,9\n\nSource: a, b, c, d 2024"
@@ -363,6 +365,13 @@ def test_a_day_in_each_row(read, labels, front, form):
         for t, row in zip(HOURS[::24], VALUES.reshape(-1, 24), strict=True)
     ]
     check(read("\n".join([f"{front},{across(labels)[0]}", *days]), layout="wide"), HOURS)
+
+
+def test_columns_may_run_backwards(read):
+    table = pd.Series(VALUES, [MONTHS.year, MONTHS.month]).unstack().rename_axis("Year")
+    named = table.set_axis(MONTHS[:12].strftime("%b"), axis=1)
+    for own in (table, named):
+        check(read(own.reset_index().iloc[:, ::-1].to_csv(index=False), layout="wide"), MONTHS)
 
 
 def test_a_month_in_each_row(read):

@@ -17,7 +17,9 @@ _MOST_SHIFT, _COMPARED = 1000, 500
 def read_category(table: Table, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
     """Codes and levels. An empty cell is none of the levels, as on a day that is no holiday."""
     codes, spellings = pd.factorize(table.cells[name].astype("str"))
-    merged, levels = pd.factorize(pd.Index([fold(text) for text in spellings]), sort=True)
+    merged, levels = pd.factorize(
+        pd.Index([fold(text).rstrip(".") for text in spellings]), sort=True
+    )
     require(
         len(levels) <= max(50, len(codes) // 2),
         f"Column '{name}' of {table.name} is neither numbers nor a category: it has "

@@ -22,6 +22,7 @@ from rnn_jax.io.step import (
 )
 
 JITTER = 0.2  # of a step
+_BLOCK = 1 << 13
 
 
 class Grid(NamedTuple):
@@ -58,6 +59,17 @@ def find_grid(stamps: Stamps, series: np.ndarray, expected: Step | None = None) 
     if np.median(gaps) < 2 * DAY and trades_on_weekdays(times.asi8, expected):
         return _open_grid(Step("weekdays"), times.asi8, series)
     return _even_grid("fixed", times.asi8, series, times, JITTER)
+
+
+def unbroken_step(times: pd.Index) -> Step | None:
+    """The step of times that rise by one step of under a day. It allocates next to nothing."""
+    if not isinstance(times, pd.DatetimeIndex) or len(times) < 2:
+        return None
+    ticks = times.asi8
+    size = int(ticks[1] - ticks[0])
+    blocks = (ticks[start : start + _BLOCK + 1] for start in range(0, len(ticks), _BLOCK))
+    is_even = 0 < size < DAY * (1 - JITTER) and all((np.diff(b) == size).all() for b in blocks)
+    return Step("fixed", size) if is_even else None
 
 
 def bin_grid(stamps: Stamps, step: Step) -> Grid:

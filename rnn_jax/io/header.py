@@ -141,9 +141,9 @@ def _counts_up(row: Row, least: int) -> bool:
     """Is it like `region,1970,1971,1972`, or `day,1,2,3`?"""
     numbers = [int(cell) for cell in row if cell.isdecimal()]
     steps = {b - a for a, b in pairwise(numbers)}
-    starts_as_time = len(numbers) >= least and (numbers[0] <= 1 or 1500 < numbers[0] < 2200)
-    has_label = any(kind_of(cell) != "number" for cell in row[:1])
-    return starts_as_time and has_label and len(steps) == 1 and min(steps) > 0
+    if len(numbers) < least or len(steps) > 1 or 0 in steps or len(numbers) == len(row):
+        return False
+    return min(numbers) <= 1 or 1500 < min(numbers) < 2200
 
 
 def column_names(

@@ -62,9 +62,9 @@ def looks_like_quantities(column: pd.Series) -> bool:
 
 def _sample(column: pd.Series) -> pd.Series:
     """From the whole column, since a series may start with a long run of marks."""
-    cells = column.iloc[:: len(column) // (10 * _SAMPLE) + 1].dropna()
-    cells = cells if len(cells) else column.dropna()
-    return cells.iloc[:: len(cells) // _SAMPLE + 1]
+    starts = range(0, len(column), max(_SAMPLE // 10, len(column) // 10))
+    cells = pd.concat([column.iloc[at : at + _SAMPLE // 10] for at in starts]).dropna()
+    return cells if len(cells) else column.dropna().head(_SAMPLE)
 
 
 def _without_missing(column: pd.Series, config: ReadConfig) -> pd.Series:
@@ -85,7 +85,10 @@ def _plain(column: pd.Series) -> pd.Series:
 
 
 def _fits(column: pd.Series, mark: str) -> pd.Series:
-    return column.str.fullmatch(_PATTERNS[mark] + r"([eE][-+]?\d+)?") | column.isna()
+    pattern = (_PATTERNS[mark] + r"([eE][-+]?\d+)?").replace(
+        r"\d", "[0-9]"
+    )  # as Arrow's cast reads
+    return column.str.fullmatch(pattern) | column.isna()
 
 
 def _cast(column: pd.Series) -> np.ndarray:

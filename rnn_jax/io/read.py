@@ -66,12 +66,12 @@ def _read(table: Table, config: Config, expected: Expected | None) -> tuple[Data
         date_order=config.date_order or rows.stamps.date_order,  # type: ignore[arg-type]
         empty_bins=with_empty_bins(rows, config),  # type: ignore[arg-type]
     )
-    ids, step, placing, values = regular(rows, columns, config, expected and expected.step)
+    ids, step, bounds, times, values = regular(rows, columns, config, expected and expected.step)
     time = " + ".join(name for name in listed(config.time) if name != "none")
     time = f"{time} ({rows.stamps.format})" if time else rows.stamps.format
     notes = (f"{table.name}: {len(table.cells):,} rows; time: {time}", *dict.fromkeys(table.notes))
     roles = map(listed, (config.target, config.past, config.future))
-    return Dataset(ids, placing.bounds, placing.times, values, step, *roles, notes, levels), config  # type: ignore[call-arg, arg-type]
+    return Dataset(ids, bounds, times, values, step, *roles, notes, levels), config  # type: ignore[call-arg, arg-type]
 
 
 def _read_columns(

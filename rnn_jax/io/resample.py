@@ -9,7 +9,7 @@ from jaxtyping import Float
 from rnn_jax.config import ReadConfig, listed
 from rnn_jax.errors import require
 from rnn_jax.io.bins import NEARLY_WHOLE, in_unfinished_bin, is_event_log, shares_read
-from rnn_jax.io.grid import Grid, bin_grid, find_grid, without_closed_times
+from rnn_jax.io.grid import Grid, bin_grid, find_grid, unbroken_step, without_closed_times
 from rnn_jax.io.placing import Placing, place, refuse_conflicts
 from rnn_jax.io.rows import Rows
 from rnn_jax.io.step import Step
@@ -31,7 +31,8 @@ class Columns(NamedTuple):
 class Regular(NamedTuple):
     ids: tuple[str, ...]
     step: Step
-    placing: Placing
+    bounds: np.ndarray
+    times: pd.Index
     values: Float[np.ndarray, "steps columns"]
 
 
@@ -53,6 +54,10 @@ def regular(rows: Rows, columns: Columns, config: ReadConfig, expected: Step | N
     if config.step:
         rows, columns = _whole_bins(*without_empty_series(rows, columns), config)
     rows, columns = without_empty_series(rows, columns)
+    step = None if config.step or len(rows.ids) > 1 else unbroken_step(rows.stamps.times)
+    if step and expected in (None, step):  # as most large files are: the rows are the steps
+        bounds = np.array([0, len(rows.series)])
+        return Regular(rows.ids, step, bounds, rows.stamps.times, columns.values)
     if config.step:
         grid = bin_grid(rows.stamps, Step.parse(config.step))
     else:
@@ -81,11 +86,12 @@ def regular(rows: Rows, columns: Columns, config: ReadConfig, expected: Step | N
             grid, binned, placing = open_grid, values[placing.slots], place(rows, open_grid)
             values = np.full((len(placing.times), len(columns.names)), np.nan)
             values[placing.slots] = binned
-    return Regular(rows.ids, grid.step, placing, values)
+    return Regular(rows.ids, grid.step, placing.bounds, placing.times, values)
 
 
 def without_empty_series(rows: Rows, columns: Columns) -> tuple[Rows, Columns]:
-    has_values = np.bincount(rows.series[columns.observed], minlength=len(rows.ids)) > 0
+    has_values = np.zeros(len(rows.ids), bool)
+    has_values[rows.series if (seen := columns.observed).all() else rows.series[seen]] = True
     if has_values.all():
         return rows, columns
     require(

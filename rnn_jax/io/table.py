@@ -97,9 +97,9 @@ def table_from_text(name: str, cells: pd.DataFrame, header: Header, separator: s
 
 def _note_lines(cells: pd.DataFrame, key: pd.Series, header: Header) -> pd.Index:
     """Rows with text for a time: all at the end, and others that are a remark or the header."""
-    low, high = pc.min_max(pa.chunked_array(key)).as_py().values()
-    if not key.hasnans and "0" <= low <= high < ":" and kind_of(key.iloc[-1]) != "text":
-        return cells.index[:0]  # every one starts with a digit
+    lengths = pc.min_max(pc.binary_length(pa.chunked_array(key)))
+    if lengths["min"] == lengths["max"] and not key.hasnans and kind_of(key.iloc[-1]) != "text":
+        return cells.index[:0]  # times of one length, which spares a large file a search
     odd = key[
         ~key.str.match(r"[-+.]?\d").fillna(False).astype(bool) | (key.index >= key.index[-1] - 20)
     ]
@@ -107,7 +107,10 @@ def _note_lines(cells: pd.DataFrame, key: pd.Series, header: Header) -> pd.Index
     is_text = np.array([*(kind_of(cell) == "text" for cell in distinct), False])[codes]
     is_lone = (cells.loc[odd.index].notna().sum(axis=1) == 1).to_numpy() & (cells.shape[1] > 1)
     is_header = (odd == key.name).to_numpy()
-    is_note = is_text | (is_lone & odd.isna().to_numpy() & (header.key > 0))
+    is_note = is_text
+    if header.key > 0 and odd.hasnans:  # such as `Total,,1234`, which is no series' row
+        label = cells.iloc[:, 0]
+        is_note = is_text | (odd.isna() & ~label.duplicated(keep=False)[odd.index]).to_numpy()
     last_data = cells.index.difference(odd.index[is_note]).max()
     is_remark = is_text & is_lone & (header.kind == "time")
     return odd.index[(is_note & (odd.index > last_data)) | is_remark | is_header]

@@ -17,19 +17,20 @@ from rnn_jax.io.cells import kind_of
 from rnn_jax.io.header import TOP_ROWS, Header, find_header
 
 _TOP_BYTES = 4_000_000
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
-_ENCODINGS += ["cp1252", "cp1250", "cp1251"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1250", "cp1251"]
 _NO_SEPARATOR = "\x1f"
 
 
 def as_utf8(name: str, content: bytes) -> bytes:
     """chardet checks all of it for valid UTF-8 before it guesses at anything else."""
+    if content.isascii():  # it is UTF-8 already
+        return content
     encoding = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, no_match_encoding=None
     )["encoding"]
     if encoding is None:
         raise InputError(f"{name} is not text. Save it as CSV in UTF-8, Parquet or xlsx.")
-    return content if encoding in ("ascii", "utf-8") else content.decode(encoding).encode()
+    return content if encoding == "utf-8" else content.decode(encoding).encode()
 
 
 def read_cells(name: str, content: bytes, config: ReadConfig) -> tuple[pd.DataFrame, Header, str]:
@@ -38,7 +39,7 @@ def read_cells(name: str, content: bytes, config: ReadConfig) -> tuple[pd.DataFr
     require("".join(top).strip(), f"{name} is empty. Give a file with a header and rows.")
     body = [line for line in top if re.search(r"\d", line)] or top
     body = body[len(body) // 2 :][-40:] if len(body) > 6 else body
-    separator = _separator(body)
+    separator = _separator(top, body)
     if spaces := _aligning_spaces(body, separator):
         content = re.sub(spaces, b"\t", re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", content))
         top, separator = _top_lines(content, config), "\t"
@@ -67,9 +68,12 @@ def _top_lines(content: bytes, config: ReadConfig) -> list[str]:
     return list(islice(io.StringIO(start, newline=None), TOP_ROWS + (config.header_row or 0)))
 
 
-def _separator(body: list[str]) -> str:
+def _separator(top: list[str], body: list[str]) -> str:
+    """From the header and the rows below it. Prose further up has commas of its own."""
+    is_numeric = [5 * sum(map(str.isdigit, line)) > len(line) for line in top]
+    start = next((at for at in range(len(top)) if is_numeric[at : at + 4] == [True] * 4), 0)
     # Only the shape of the lines counts: cells in unusual formats would mislead the sniffer.
-    shapes = re.sub(r'[^,;\t|"\n]+', "x", "".join(body))
+    shapes = re.sub(r'[^,;\t|"\n]+', "x", "".join(top[max(start - 1, 0) :][:60]))
     dialect = clevercsv.Sniffer().sniff(shapes, delimiters=[",", ";", "\t", "|"])
     separator = (dialect.delimiter if dialect else None) or _NO_SEPARATOR
     is_used = 2 * sum(separator in line for line in body) > len(body)

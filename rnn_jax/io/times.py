@@ -187,7 +187,7 @@ def _read_numeric(table: Table, column: pd.Series) -> Stamps:
         micros = np.round(values * 1000.0 ** (2 - power)).astype("int64")
         unit = ["seconds", "milliseconds", "microseconds", "nanoseconds"][power]
         return Stamps(pd.to_datetime(micros, unit="us", utc=True), f"Unix {unit}")
-    is_dated = not whole or "date" in str(column.name).lower()
+    is_dated = not whole or re.search("date|day|week|month|^ds$", str(column.name).lower())
     if is_dated and 20_000 < values.min() < values.max() < 80_000:
         times = pd.to_datetime(values, unit="D", origin="1899-12-30").round("s").as_unit("us")
         return Stamps(times, "spreadsheet day numbers")

@@ -5,6 +5,8 @@ import zipfile
 from pathlib import Path
 from typing import IO, Literal
 
+import numpy as np
+
 from rnn_jax.errors import require
 
 MAX_BYTES = 2 * 1024**3
@@ -74,6 +76,7 @@ def _read(name: str, stream: IO[bytes]) -> tuple[bytes, Form]:
     while block := stream.read(_BLOCK):
         check_size(name, size := size + len(block))
         if form == "text":
-            check_rows(name, (lines := lines + block.count(b"\n")) - 1)
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            check_rows(name, lines - 1)
     stream.seek(0)
     return stream.read(size), form

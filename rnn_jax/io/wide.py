@@ -22,7 +22,7 @@ _STEPS_IN_A_DAY = (24, 48, 96, 144, 288)
 
 
 def wide_rows(table: Table, config: Config) -> tuple[Rows, Config]:
-    """A row for each cell of the time axis. Columns in front of it may be covariates."""
+    """A row for each cell of the time axis. The other columns may be ids or covariates."""
     require(
         len(listed(config.target)) <= 1 and "*" not in (config.target, config.past),
         "With data.layout=wide the cells are the one target, which data.target only names. "
@@ -33,13 +33,17 @@ def wide_rows(table: Table, config: Config) -> tuple[Rows, Config]:
         for key in ("id", "past", "future")
     }
     covariates = [*given["past"], *given["future"]]
-    axis, front = _axis_and_front(table, config, [*given["id"], *covariates])
-    front = [name for name in front if name not in covariates]
-    time = _row_time(table, axis, [name for name in front if name not in given["id"]], config)
+    axis, rest = _axis_and_rest(table, config, [*given["id"], *covariates])
+    rest = [name for name in rest if name not in covariates]
+    time = _row_time(table, axis, [name for name in rest if name not in given["id"]], config)
     row_stamps = read_times(table, time, config) if time else None
-    names = given["id"] or _find_ids(table, [n for n in front if n not in time], time, config)
+    names = given["id"] or _find_ids(table, [n for n in rest if n not in time], time, config)
     series, ids = read_ids(table, names, sort=False)
     _refuse_repeats(table, names, time, series, ids)
+    if unused := [name for name in rest if name not in (*names, *time)]:
+        table.notes.append(
+            f"Not used: {', '.join(unused[:8])}{', ...' if len(unused) > 8 else ''}."
+        )
 
     count, width, target = len(table.cells), len(axis.columns), str(config.target or "value")
     check_rows(table.name, count * width)
@@ -64,36 +68,31 @@ def _as_cells(column: pd.Series) -> pd.Series:
     return column if column.dtype.kind == "O" else column.astype("str")
 
 
-def _axis_and_front(table: Table, config: ReadConfig, named: list[str]) -> tuple[Axis, list[str]]:
+def _axis_and_rest(table: Table, config: ReadConfig, named: list[str]) -> tuple[Axis, list[str]]:
     names, axis = list(table.cells.columns), find_axis(table)
     if axis is None or axis.kind == "numbered":  # as in the M competitions, where V1 is the id
         own = names if axis is None else axis.columns
-        first = names[0] if not named or not looks_numeric(table.cells[names[0]], config) else ""
-        start = next(
-            (
-                at
-                for at, n in enumerate(own)
-                if n not in (first, *named) and _holds_numbers(table, n, config)
-            ),
-            len(own),
-        )
+        is_id = len(own) == len(names) and not named  # unless other columns stand beside them
+        first = names[0] if is_id or not looks_numeric(table.cells[names[0]], config) else ""
+        is_step = [n not in (first, *named) and _holds_numbers(table, n, config) for n in own[:50]]
+        start = [*is_step, True].index(True)
         labels = axis.labels[start:] if axis else list(map(str, range(len(own) - start)))
-        axis = Axis("numbered", own[start:], labels)
+        order = np.argsort(np.array(labels, float), kind="stable")
+        axis = Axis("numbered", [own[start + at] for at in order], sorted(labels, key=int))
     require(
         len(axis.columns) > 1,
         f"data.layout=wide needs a column for each step, but {table.name} has no such columns. "
         f"Leave data.layout out if each row is one time.{table.header_hint}",
     )
-    if after := names[names.index(axis.columns[-1]) + 1 :]:
-        table.notes.append(f"Left out, as no steps in time: {', '.join(after[:8])}.")
-    return axis, names[: names.index(axis.columns[0])]
+    steps = set(axis.columns)
+    return axis, [name for name in names if name not in steps]
 
 
 def _holds_numbers(table: Table, name: str, config: ReadConfig) -> bool:
     return looks_numeric(table.cells[name], config) or bool(table.cells[name].isna().all())
 
 
-def _row_time(table: Table, axis: Axis, front: list[str], config: ReadConfig) -> tuple[str, ...]:
+def _row_time(table: Table, axis: Axis, rest: list[str], config: ReadConfig) -> tuple[str, ...]:
     """The columns that give each row's year, month or day, if the axis only divides that."""
     if config.time == "none":
         return ()
@@ -105,26 +104,26 @@ def _row_time(table: Table, axis: Axis, front: list[str], config: ReadConfig) ->
         return ()
     time = tuple(table.column(name, "data.time") for name in listed(config.time))
     if not time and (axis.kind != "numbered" or len(axis.columns) in (4, 12, 31, *_STEPS_IN_A_DAY)):
-        time = find_time(table, front, config)
+        time = find_time(table, rest, config)
     require(
         time or axis.kind == "numbered",
         f"Set data.time to the column of {table.name} with each row's year or day. "
-        + choices("", front),
+        + choices("", rest),
     )
     return time
 
 
 def _find_ids(
-    table: Table, front: list[str], time: tuple[str, ...], config: ReadConfig
+    table: Table, rest: list[str], time: tuple[str, ...], config: ReadConfig
 ) -> tuple[str, ...]:
     """None if the times tell the rows apart; else the first column that does, or all texts."""
-    if not front or (time and not table.cells.duplicated(list(time)).any()):
+    if not rest or (time and not table.cells.duplicated(list(time)).any()):
         return ()
-    texts = [name for name in front if not looks_numeric(table.cells[name], config)]
-    for name in texts or front[:1]:
+    texts = [name for name in rest if not looks_numeric(table.cells[name], config)]
+    for name in texts or rest[:1]:
         if table.cells[name].notna().all() and not table.cells.duplicated([name, *time]).any():
             return (name,)
-    return tuple(texts or front[:1])
+    return tuple(texts or rest[:1])
 
 
 def _refuse_repeats(
@@ -151,6 +150,12 @@ def _refuse_repeats(
             f"{table.name}, lines {cells.index[0]} and {cells.index[1]}: two rows have {what}. "
             f"{remedy}, or delete one."
         )
+
+
+def _wrapped(offsets: np.ndarray, cycle: int) -> np.ndarray:
+    """Columns that run on into the next cycle, as from July to June, or from 00:30 to 00:00."""
+    falls = np.diff(offsets, prepend=0) < 0
+    return offsets + cycle * np.cumsum(falls) if falls.sum() == 1 else offsets
 
 
 def _stamps(
@@ -186,7 +191,7 @@ def _stamps(
             if axis.kind == "months"
             else np.arange(0, 12, 12 // width)
         )
-        months += 12 * np.cumsum(np.diff(months, prepend=0) < 0)  # as from July to June
+        months = _wrapped(months, 12)
         times = starts.to_numpy().astype("datetime64[Y]") + months[column].astype("timedelta64[M]")
         return Stamps(
             pd.DatetimeIndex(times).as_unit("us"), form, row_stamps.date_order
@@ -194,7 +199,7 @@ def _stamps(
     if axis.kind == "clocks":
         midnight = Stamps(pd.DatetimeIndex(np.zeros(width, "datetime64[us]")), "")
         offsets = add_clock(header, midnight, header.cells["names"]).local.asi8
-        offsets = offsets + DAY * np.cumsum(np.diff(offsets, prepend=0) < 0)
+        offsets = _wrapped(offsets, DAY)
     elif are_months and width == 31:
         offsets = np.arange(width) * DAY
     else:
