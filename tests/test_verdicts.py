@@ -28,6 +28,7 @@ def is_different(comparison):
     ("seeds", "spreads", "series"),
     [
         ((1, 1), (0, 0), (100, 1, 0)),  # models without a seed
+        ((1, 1), (0, 0), (44, 7, 0)),
         ((1, 1), (0, 0), (300, 6, 0)),
         ((1, 1), (0, 0), (2000, 24, 0)),
         ((1, 1), (0, 0), (2000, 6, 0.8)),
@@ -75,7 +76,7 @@ def test_identical_perfect_or_too_few_losses():
     losses = np.random.default_rng(0).random((1, 50))
     assert compare(losses, losses, 2).p_value == compare(0 * losses, 0 * losses, 2).p_value == 1
     assert compare(0 * losses, losses, 2).ratio == 0
-    assert compare(losses, losses, 6) is None
+    assert compare(losses, losses, 11) is None
 
 
 def test_holm_matches_statsmodels():

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from scipy import special
 
 LEVEL = 0.05
-_LEAST_ORIGINS = 10
+_LEAST_ORIGINS, _LEAST_HORIZONS = 10, 5
 _LEAST_BLOCKS, _MOST_BLOCKS = 3, 12
 _BLOCK_HORIZONS = 3  # neighbouring origins share targets, so a block is several horizons long
 
@@ -55,14 +55,13 @@ class Comparison:
 def compare(losses: Losses, reference: Losses, horizon: int) -> Comparison | None:
     """None if there are too few origins. One row stands for a model that has no seed."""
     origins = losses.shape[1]
-    blocks = min(origins // (_BLOCK_HORIZONS * horizon), _MOST_BLOCKS)
-    if origins < _LEAST_ORIGINS or blocks < _LEAST_BLOCKS:
+    if origins < max(_LEAST_ORIGINS, _LEAST_HORIZONS * horizon):
         return None
     means = losses.mean(), reference.mean()
     with np.errstate(divide="ignore"):
         ratio = 1.0 if means[0] == means[1] else float(means[0] / means[1])
     own, other = (x / (mean or 1) for x, mean in zip((losses, reference), means, strict=True))
-    over_time = _noise_over_time(own.mean(axis=0) - other.mean(axis=0), blocks)
+    over_time = _noise_over_time(own.mean(axis=0) - other.mean(axis=0), horizon)
     over_seeds = [_noise_of_mean(x.mean(axis=1)) for x in (own, other) if len(x) > 1]
     return Comparison(ratio, (over_time, *over_seeds))
 
@@ -71,19 +70,22 @@ def _noise_of_mean(values: np.ndarray) -> Noise:
     return Noise(float(values.var(ddof=1) / len(values)), len(values) - 1)
 
 
-def _noise_over_time(differences: Float[np.ndarray, " origins"], blocks: int) -> Noise:
+def _noise_over_time(differences: Float[np.ndarray, " origins"], horizon: int) -> Noise:
     """From the means of long blocks (Ibragimov and Müller 2010), which are nearly independent.
 
     Where errors persist from one block into the next, they count as fewer, as an AR(1)'s do.
     """
+    horizons = len(differences) / horizon
+    blocks = min(max(int(horizons / _BLOCK_HORIZONS), _LEAST_BLOCKS), _MOST_BLOCKS)
     means = np.array([block.mean() for block in np.array_split(differences, blocks)])
     variance, degrees_of_freedom = _noise_of_mean(means)
     centred = means - means.mean()
     persistence = centred[1:] @ centred[:-1] / (centred @ centred or 1)
     persistence += (1 + 4 * max(persistence, 0)) / blocks  # the estimate's bias
-    persistence = min(max(persistence, 0), 0.8)
+    shared_targets = blocks / horizons / 2  # about what neighbouring blocks have in common
+    persistence = min(max(persistence, shared_targets), 0.7)
     independent = (1 - persistence) / (1 + persistence)
-    return Noise(variance / independent, max(degrees_of_freedom * independent, 1))
+    return Noise(variance / independent, max(degrees_of_freedom * independent, min(degrees_of_freedom, 3)))
 
 
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
