@@ -60,7 +60,7 @@ TIMES = {
         HOURS,
         lambda t, v: f"{t:%d/%m/%Y %H:%M:%S} (CET) - {t + HOUR:%d/%m/%Y %H:%M:%S} (CET),{v}",
     ),
-    "intervals with to": ("p,y", HOURS, lambda t, v: f"{t} to {t + HOUR},{v}"),
+    "intervals with to": ("p,y", HOURS, lambda t, v: f"{t}\xa0to\xa0{t + HOUR},{v}"),
     "ISO intervals": (
         "p,y",
         HOURS,
@@ -144,11 +144,11 @@ SHAPES = {
     ),
     "a repeated name": text("date,Close,Close", DAYS, plain),
     "aligned with spaces": text(
-        "A station\nGrid 1E, 2N, 3m\nSun from one sensor, or two.\n  yyyy  mm  dd  Close  rain\n"
+        "A station\nGrid 1E, 2N, 3m\nMissing days are marked, once.\n  yyyy  mm  dd  Close  rain\n"
         "                degC    mm",
         DAYS,
         lambda t, v: (
-            f"  {t.year} {t.month:3} {t.day:3} {v:6}{'*' * (t.day == 3)}   ---"
+            f"  {t.year} {t.month:3} {t.day:3} {v:6}{'*' * (t.day == 3)}   1.5"
             + "  Provisional" * (t.year > 2022)
         ),
         "Site closed",
@@ -169,6 +169,7 @@ def test_what_stands_above_and_below_the_data(read, name):
         ("units in brackets", "Choose from: Close, feed"),
         ("a logger's rows", "Choose from: Close, T"),
         ("a block above", "Choose from: Close, rain"),
+        ("aligned with spaces", "Choose from: Close, rain"),
         ("a repeated name", "Choose from: Close, Close.1. The name 'Close' is repeated"),
     ],
 )
@@ -275,7 +276,7 @@ def test_valid_utf8_is_never_read_as_anything_else(names):
     assert as_utf8("a.csv", content) == content
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1250"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1250"])
 def test_names_keep_their_letters_even_late_in_a_file(read, encoding):
     stores = ["Plain"] * 20_000 + ["Łódź", "Kraków", "Gdańsk"] * 30
     lines = "\n".join(["store,t,y", *(f"{name},{at},{at % 7}" for at, name in enumerate(stores))])
@@ -333,6 +334,18 @@ def test_dates_across_with_other_columns_in_front(read, times, form, title):
     assert dataset.ids == ("B", "A") and "without any value: Empty" in " ".join(dataset.notes)
     assert dataset.times.tolist() == [*times, *times[1:]]
     np.testing.assert_array_equal(dataset.values[:50], np.c_[VALUES[:50], [1.5] * 50])
+
+
+def test_the_last_series_of_a_wide_table_may_start_late(read):
+    dataset = read(
+        "land,2001,2002,2003,2004\nA,1,2,3,4\nB,5,6,7,8\nC,,,9,8\nSource: us", layout="wide"
+    )
+    assert dataset.lengths.tolist() == [4, 4, 2]
+
+
+def test_a_header_that_states_the_order_of_day_and_month_settles_it(read):
+    dataset = read("dd/MM/yyyy,y\n01/05/2016,1\n02/05/2016,2\n03/05/2016,4")
+    assert dataset.times[1] == pd.Timestamp("2016-05-02")
 
 
 def test_rows_with_one_id_are_told_apart_or_refused(read):

@@ -154,3 +154,12 @@ def test_the_series_of_a_panel_may_fall_on_other_days(frequency):
     assert run.predict()["ds"].tolist() == [times[60] for times in own.values()]
     kept, refitted = run.backtest(folds=2), run.backtest(folds=2, refit=True)
     assert kept.predictions["origin"].tolist() == refitted.predictions["origin"].tolist()
+
+
+def test_sessions_in_utc_need_the_markets_zone(read):
+    times = bars(pd.bdate_range("2024-02-12", periods=40))
+    in_utc = times.tz_localize("America/New_York").tz_convert("UTC")
+    lines = "\n".join(["t,y", *(f"{t},1" for t in in_utc)])
+    with pytest.raises(rnn_jax.InputError, match=r"move by an hour.*data\.timezone"):
+        read(lines)
+    assert read(lines, timezone="America/New_York").times.tolist() == times.tolist()

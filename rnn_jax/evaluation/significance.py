@@ -85,7 +85,9 @@ def _noise_over_time(differences: Float[np.ndarray, " origins"], horizon: int) -
     shared_targets = blocks / horizons / 2  # about what neighbouring blocks have in common
     persistence = min(max(persistence, shared_targets), 0.7)
     independent = (1 - persistence) / (1 + persistence)
-    return Noise(variance / independent, max(degrees_of_freedom * independent, min(degrees_of_freedom, 3)))
+    return Noise(
+        variance / independent, max(degrees_of_freedom * independent, min(degrees_of_freedom, 3))
+    )
 
 
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:

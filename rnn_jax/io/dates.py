@@ -130,14 +130,14 @@ def _week_starts(texts: pd.Series) -> pd.DatetimeIndex:
     fits = ~np.isnan(parts[:, 0]) & (week >= 1)
 
     def first_week(years: np.ndarray, weekday: str) -> np.ndarray:  # the one with 4 January
-        fourth = (years - 1970).astype("datetime64[Y]").astype("datetime64[D]") + 3
+        fourth = (years - 1970).astype("datetime64[Y]") + np.timedelta64(3, "D")
         return np.busday_offset(fourth, 0, roll="backward", weekmask=weekday)
 
     readings = []
     for weekday in ("Mon", "Sun"):
-        days = first_week(year, weekday) + 7 * (week - 1) + day - 1
-        days = np.where(fits & (days < first_week(year + 1, weekday)), days, np.datetime64("NaT"))
-        readings.append(pd.DatetimeIndex(days).as_unit("us"))
+        days = first_week(year, weekday) + (7 * (week - 1) + day - 1).astype("timedelta64[D]")
+        is_real = fits & (days < first_week(year + 1, weekday))
+        readings.append(pd.DatetimeIndex(days).as_unit("us").where(is_real))
     return min(readings, key=lambda d: (d.isna().sum(), _span(d)))
 
 

@@ -1,5 +1,6 @@
 """Finds the step of a time axis and numbers each row by its place on the regular grid."""
 
+from datetime import timezone
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from rnn_jax.errors import InputError, require
 from rnn_jax.io.dates import Stamps
-from rnn_jax.io.sessions import find_sessions, open_steps, trades_on_weekdays
+from rnn_jax.io.sessions import find_sessions, open_steps, shifts_by_an_hour, trades_on_weekdays
 from rnn_jax.io.step import (
     DAY,
     MONDAY,
@@ -106,6 +107,11 @@ def without_closed_times(
         is_closed = trades_on_weekdays(ticks, expected)
         return _open_grid(Step("weekdays"), ticks, series) if is_closed else grid
     ticks = ticks + stamps.local.asi8 - stamps.times.asi8
+    require(
+        not (isinstance(stamps.times.tz, timezone) and shifts_by_an_hour(ticks)),
+        "The sessions move by an hour for part of the year, because the times are not local. "
+        "Set data.timezone to the market's (such as America/New_York).",
+    )
     sessions = (
         expected if expected == Step("sessions", step.size) else find_sessions(ticks, step.size)
     )

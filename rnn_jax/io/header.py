@@ -41,8 +41,10 @@ def find_header(name: str, rows: list[Row], config: ReadConfig) -> Header:
         cells = [*row, *[""] * width]
         if not valued:
             return any(row) and row is not top
-        if cells[key].lower() in MISSING or (cells[key] and kinds[key] == "time"):
-            return kind_of(cells[key]) in ("empty", "time")
+        if cells[key].lower() in MISSING:
+            return all(kind_of(cells[column]) != "text" for column in valued)
+        if cells[key] and kinds[key] == "time":
+            return kind_of(cells[key]) == "time"
         deciding = [key] if cells[key] or kinds[key] == "time" else valued
         return len(row) >= min(2, width) and any(kind_of(cells[c]) == "number" for c in deciding)
 
@@ -104,7 +106,8 @@ def _names_row(
     """The row of names, and all the header's rows."""
     roles = (config.time, config.target, config.id, config.past, config.future)
     wanted = {fold(name) for names in roles for name in listed(names)} - {"*", "none"}
-    width = max(sum(map(bool, row)) for row in data_sample(rows))
+    sample = data_sample(rows)
+    width, longest = max(sum(map(bool, row)) for row in sample), max(map(len, sample))
 
     def likeness(at: int) -> tuple[int, ...]:
         cells = [fold(cell) for cell in rows[at]]
@@ -114,6 +117,7 @@ def _names_row(
         joined = [name for name in names if cells.count(name) > 1]  # see `column_names`
         return (
             sum(w in names or any(w.startswith(f"{name} ") for name in joined) for w in wanted),
+            not any(cells[longest:]),
             min(len(names), width - 1),
             names_time,
             min(sum(map(bool, cells)), width),

@@ -51,6 +51,13 @@ class Dataset:
         """Each step's local time, counted in steps. It is the same in any file of the series."""
         return self.step.clock(self.times)
 
+    @property
+    def ticks(self) -> Int[np.ndarray, " steps"]:
+        """The times as whole numbers, in UTC if they have a zone."""
+        return (
+            self.times.asi8 if isinstance(self.times, pd.DatetimeIndex) else self.times.to_numpy()
+        )
+
     def keep(self, steps: np.ndarray) -> "Dataset":
         lengths = np.bincount(self.series[steps], minlength=len(self.ids))
         bounds = np.concatenate([[0], lengths.cumsum()])
@@ -69,6 +76,6 @@ class Dataset:
         """Identifies the times and values (of the first columns), however they were saved."""
         values = self.values[:, :columns]
         digest = hashlib.sha256(repr((self.ids, self.columns[:columns])).encode())
-        for array in (self.bounds, self.times.values, np.where(np.isnan(values), np.inf, values)):
+        for array in (self.bounds, self.ticks, np.where(np.isnan(values), np.inf, values)):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rnn_jax.io.step import DAY, MONDAY, WEEK, Step, open_ticks
+from rnn_jax.io.step import DAY, HOUR, MONDAY, WEEK, YEAR, Step, open_ticks
 
 _LONGEST_HOLIDAY = 7  # open days in a row. A longer absence is a gap in the data.
 _STRAY = 0.02  # the share of rows that may come while it is closed
@@ -41,6 +41,24 @@ def find_sessions(ticks: np.ndarray, size: int) -> Step | None:
     possible = np.bincount(slots // DAY, minlength=7)[np.unique(days) % 7].sum()
     keeps_to_it = is_open.mean() >= 1 - _STRAY and is_open.sum() >= 0.75 * possible
     return Step("sessions", size, tuple(slots.tolist())) if keeps_to_it else None
+
+
+def shifts_by_an_hour(ticks: np.ndarray) -> bool:
+    """Do nearly all sessions open at one of two times an hour apart, each for a long stretch?"""
+    ticks = np.unique(ticks)
+    opens = ticks[1:][np.diff(ticks) > 4 * HOUR] % DAY
+    usual, counts = np.unique(opens, return_counts=True)
+    if len(usual) < 2 or len(opens) < 10:
+        return False
+    two = usual[np.argsort(-counts)[:2]]
+    own = opens[np.isin(opens, two)]
+    is_seasonal = np.count_nonzero(np.diff(own)) <= 2 + np.ptp(ticks) / YEAR * 2
+    return bool(
+        np.ptp(two) == HOUR
+        and len(own) > 0.9 * len(opens)
+        and is_seasonal
+        and np.sort(counts)[-2] > 2
+    )
 
 
 def open_steps(step: Step, ticks: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from rnn_jax.errors import InputError, choices, require
 from rnn_jax.io.cells import fold, kind_of
 from rnn_jax.io.header import Header, column_names
 
-_NAMED_LINES = 5
+_NAMED_LINES, _FOOTER_LINES = 5, 20
 
 
 @dataclass(frozen=True)
@@ -100,19 +100,21 @@ def _note_lines(cells: pd.DataFrame, key: pd.Series, header: Header) -> pd.Index
     lengths = pc.min_max(pc.binary_length(pa.chunked_array(key)))
     if lengths["min"] == lengths["max"] and not key.hasnans and kind_of(key.iloc[-1]) != "text":
         return cells.index[:0]  # times of one length, which spares a large file a search
-    odd = key[
-        ~key.str.match(r"[-+.]?\d").fillna(False).astype(bool) | (key.index >= key.index[-1] - 20)
-    ]
+    starts_as_value = key.str.match(r"[-+.]?\d").to_numpy(bool)
+    odd = key[~starts_as_value | (key.index >= key.index[-1] - _FOOTER_LINES)]
     codes, distinct = pd.factorize(odd)
     is_text = np.array([*(kind_of(cell) == "text" for cell in distinct), False])[codes]
     is_lone = (cells.loc[odd.index].notna().sum(axis=1) == 1).to_numpy() & (cells.shape[1] > 1)
-    is_header = (odd == key.name).to_numpy()
-    is_note = is_text
-    if header.key > 0 and odd.hasnans:  # such as `Total,,1234`, which is no series' row
-        label = cells.iloc[:, 0]
-        is_note = is_text | (odd.isna() & ~label.duplicated(keep=False)[odd.index]).to_numpy()
+    is_note, is_blank = is_text, odd.isna().to_numpy()
+    if header.key > 0 and header.kind == "time":  # such as `Total,,1234`, which is no series' row
+        is_note = is_text | (
+            is_blank & ~cells.iloc[:, 0].duplicated(keep=False)[odd.index].to_numpy()
+        )
+    elif header.key > 0:  # the key is one value among others, and may well be missing
+        is_note = is_lone & (is_text | is_blank)
     last_data = cells.index.difference(odd.index[is_note]).max()
     is_remark = is_text & is_lone & (header.kind == "time")
+    is_header = (odd == key.name).to_numpy() & is_text
     return odd.index[(is_note & (odd.index > last_data)) | is_remark | is_header]
 
 

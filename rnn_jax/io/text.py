@@ -17,13 +17,14 @@ from rnn_jax.io.cells import kind_of
 from rnn_jax.io.header import TOP_ROWS, Header, find_header
 
 _TOP_BYTES = 4_000_000
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1250", "cp1251"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_ENCODINGS += ["cp1252", "cp1250", "cp1251"]
 _NO_SEPARATOR = "\x1f"
 
 
 def as_utf8(name: str, content: bytes) -> bytes:
     """chardet checks all of it for valid UTF-8 before it guesses at anything else."""
-    if content.isascii():  # it is UTF-8 already
+    if content.isascii() and b"\0" not in content[:2]:  # plain ASCII is UTF-8 already
         return content
     encoding = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, no_match_encoding=None

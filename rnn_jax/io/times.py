@@ -33,6 +33,7 @@ PART_NAMES = {
 }
 
 _STAMP = r"^(?P<date>.*?\d)(?:(?:,? +|T|_)(?P<clock>\d{1,2}(?:[:.h]\d\d.*| ?[AaPp][Mm])))?$"
+_SPACES = "[\xa0\u202f\u2009]"
 _DATE = r"\d{1,4}[-./]\d\d?[-./]\d{1,4}"
 _INTERVAL = (
     rf"^({_DATE}.*?)(?: \([A-Z/]+\))?(?: *(?:-|–|to|/) *{_DATE}.*| (?:-|–|to) \d\d?:\d\d.*)$"
@@ -76,7 +77,7 @@ def read_times(table: Table, names: tuple[str, ...], config: ReadConfig) -> Stam
 def looks_like_dates(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind == "M"
-    cells = column.head(5000).dropna().head(50)
+    cells = column.head(5000).dropna().head(50).str.replace(_SPACES, " ", regex=True)
     if cells.empty or cells.str.fullmatch(r"[-+]?[\d ]*[.,]?\d*").all():
         return False
     return are_dates(cells.str.replace(_INTERVAL, r"\1", regex=True).str.extract(_STAMP)["date"])
@@ -151,6 +152,8 @@ def _read_column(table: Table, column: pd.Series, config: ReadConfig) -> Stamps:
         and column.str.fullmatch(number).all()
     ):
         return _read_numeric(table, column)
+    if not column.iloc[0].isascii():
+        column = column.str.replace(_SPACES, " ", regex=True)
     if re.match(_INTERVAL, column.iloc[0]):
         column = column.str.replace(_INTERVAL, r"\1", regex=True)
     try:
@@ -159,13 +162,20 @@ def _read_column(table: Table, column: pd.Series, config: ReadConfig) -> Stamps:
             return Stamps(pd.DatetimeIndex(times), "ISO 8601")
     except pa.ArrowInvalid:
         pass  # not plain ISO: read the date and the clock apart
-    parts = extract(column, _STAMP)
+    parts, order = extract(column, _STAMP), config.date_order or _stated_order(table, column)
     dates = parts["date"].fillna(column).rename(column.name)
-    stamps, clock = read_dates(table, dates, config.date_order), parts["clock"].fillna("")
+    stamps, clock = read_dates(table, dates, order), parts["clock"].fillna("")
     if (clock == "").all():
         return stamps
     stamps = add_clock(table, stamps, clock.replace("", "0").rename(column.name))
     return stamps._replace(format=stamps.format + " with time of day")
+
+
+def _stated_order(table: Table, column: pd.Series) -> str | None:
+    """From a header such as `DD.MM.YYYY`."""
+    header = " ".join([str(column.name), *table.aliases.get(column.name, ())]).lower()
+    found = re.search(r"\b([dmy])\1+\W([dmy])\2+\W([dmy])\3+\b", header)
+    return "".join(found.groups()) if found else None
 
 
 def _read_numeric(table: Table, column: pd.Series) -> Stamps:

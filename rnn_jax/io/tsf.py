@@ -66,8 +66,11 @@ def _times(name: str, starts: np.ndarray, lengths: np.ndarray, frequency: str) -
         raise InputError(f"{name}: @frequency {frequency} is unknown. {choices(frequency, _STEPS)}")
     first = np.repeat(starts, lengths)
     ahead = (np.arange(len(first)) - np.repeat(lengths.cumsum() - lengths, lengths)) * int(size)
+    ahead = ahead.astype(f"timedelta64[{unit}]")
     if unit != "M":
-        return first + ahead.astype(f"timedelta64[{unit}]")
+        return first + ahead
     months = first.astype("datetime64[M]")
-    last_day = (months + ahead + 1).astype("datetime64[us]") - np.timedelta64(1, "D")
-    return np.minimum((months + ahead).astype("datetime64[us]") + (first - months), last_day)
+    last_day = (months + ahead + np.timedelta64(1, "M")).astype(first.dtype) - np.timedelta64(
+        1, "D"
+    )
+    return np.minimum((months + ahead).astype(first.dtype) + (first - months), last_day)

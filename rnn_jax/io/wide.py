@@ -116,14 +116,15 @@ def _row_time(table: Table, axis: Axis, rest: list[str], config: ReadConfig) -> 
 def _find_ids(
     table: Table, rest: list[str], time: tuple[str, ...], config: ReadConfig
 ) -> tuple[str, ...]:
-    """None if the times tell the rows apart; else the first column that does, or all texts."""
+    """None if the times tell the rows apart; else one column that does, or the texts together."""
     if not rest or (time and not table.cells.duplicated(list(time)).any()):
         return ()
     texts = [name for name in rest if not looks_numeric(table.cells[name], config)]
     for name in texts or rest[:1]:
         if table.cells[name].notna().all() and not table.cells.duplicated([name, *time]).any():
             return (name,)
-    return tuple(texts or rest[:1])
+    is_enough = texts and not table.cells.duplicated([*texts, *time]).any()
+    return tuple(texts if is_enough else dict.fromkeys([rest[0], *texts]))
 
 
 def _refuse_repeats(

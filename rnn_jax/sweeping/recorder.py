@@ -220,7 +220,7 @@ def _calibrated(
 
 def _origin_ranks(problem: Problem) -> np.ndarray:
     """Equal for test windows of different series that have the same origin time."""
-    times = problem.dataset.times[problem.origins.test].values
+    times = problem.dataset.ticks[problem.origins.test]
     return np.unique(times, return_inverse=True)[1].astype(np.int32)
 
 
