@@ -15,12 +15,18 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
+def listing(items: Iterable[object], most: int = 8) -> str:
+    texts = list(map(str, items))
+    return ", ".join(texts[:most]) + (
+        f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    )
+
+
 def choices(wrong: str, valid: Iterable[str], most: int = 30) -> str:
     """The end of a message about a wrong name: the nearest valid one, and the list."""
     names = list(valid)
     near = difflib.get_close_matches(wrong, names, n=1)
-    listing = ", ".join(names[:most]) + (", ..." if len(names) > most else "")
-    return (f"Did you mean '{near[0]}'? " if near else "") + f"Choose from: {listing}."
+    return (f"Did you mean '{near[0]}'? " if near else "") + f"Choose from: {listing(names, most)}."
 
 
 class TrialsFailed(Exception):

@@ -14,6 +14,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from rnn_jax.errors import listing
 from rnn_jax.run_config import WandbConfig
 from rnn_jax.store.folder import RunFolder
 
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 MARKER = "wandb.json"  # in the folder of a trial, or of a results table, that has been mirrored
 LOG = "wandb.log"
 _SECONDS_AFTER_INTERRUPT = 1.0
-_NAMED = 8
 
 _spare: list[subprocess.Popen[str]] = []
 
@@ -102,7 +102,7 @@ class Tracker:
             log.warning(
                 "Weights & Biases did not receive all of %s (%s). The run folder has everything, "
                 "and the same command sends them again. See %s",
-                ", ".join(list(lost)[:_NAMED]) + (", ..." if len(lost) > _NAMED else ""),
+                listing(lost),
                 next(iter(lost.values())),
                 self._helper.log_path,
             )

@@ -343,6 +343,11 @@ def test_the_last_series_of_a_wide_table_may_start_late(read):
     assert dataset.lengths.tolist() == [4, 4, 2]
 
 
+def test_totals_between_the_dates_of_a_wide_table_are_no_steps(read):
+    lines = "shop,Nov 2020,Dec 2020,Total,Jan 2021,Feb 2021,Mar 2021\na,1,2,3,4,5,7\nb,2,2,4,4,5,6"
+    assert read(lines, layout="wide").values[:5, 0].tolist() == [1, 2, 4, 5, 7]
+
+
 def test_a_header_that_states_the_order_of_day_and_month_settles_it(read):
     dataset = read("dd/MM/yyyy,y\n01/05/2016,1\n02/05/2016,2\n03/05/2016,4")
     assert dataset.times[1] == pd.Timestamp("2016-05-02")

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from rnn_jax.data.problem import Part
+from rnn_jax.errors import listing
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.io.series import Dataset
 
-_NAMED = 10
 _TITLES = {"mse": ["MSE", "MAE"], "mase": ["MASE"], "r2": ["R2"]}
 _PARTS = {"valid": "Validation", "test": "Test"}
 
@@ -46,10 +46,8 @@ def describe_left_out(omitted: Mapping[str, Any]) -> list[str]:
     lines = []
     for (title, names), (*others, last) in groups.items():
         subject = f"{', '.join(others)} and {last} leave" if others else f"{last} leaves"
-        listing = ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
-        lines.append(
-            f"{title} {subject} out {len(names):,} of {omitted['of']:,} series: {listing}."
-        )
+        count = f"{len(names):,} of {omitted['of']:,} series"
+        lines.append(f"{title} {subject} out {count}: {listing(names)}.")
     reason = (
         "A metric leaves out a series that has no window in its part, or next to no spread to "
         "divide by. Each is still forecast, and trial.json names them all."

@@ -1,7 +1,7 @@
 """Finds the columns of a wide table that are steps in time, from their names."""
 
 import re
-from itertools import groupby
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from rnn_jax.io.cells import MONTHS, kind_of
@@ -20,18 +20,19 @@ class Axis(NamedTuple):
 
 
 def find_axis(table: Table) -> Axis | None:
-    """The longest run of neighbouring columns whose names are of one kind."""
-    names, best = list(table.cells.columns), None
+    """The largest group of columns whose names are of one kind. Totals may stand between them."""
+    groups: dict[tuple[AxisKind, str], dict[str, str]] = defaultdict(dict)
     for reading in (_date, _month, _clock, _number):
-        labelled = [(name, reading(name)) for name in names]
-        for key, run in groupby(labelled, lambda pair: pair[1] and pair[1][:2]):
-            pairs = [(name, label[2]) for name, label in run if label]
-            if key and len(pairs) > (len(best.columns) if best else 1):
-                best = Axis(key[0], [name for name, _ in pairs], [label for _, label in pairs])
-    return best
+        for name in table.cells.columns:
+            if label := reading(name):
+                groups[label[:2]][name] = label[2]
+    (kind, _), labels = max(
+        groups.items(), key=lambda item: len(item[1]), default=(("dates", ""), {})
+    )
+    return Axis(kind, list(labels), list(labels.values())) if len(labels) > 1 else None
 
 
-Label = tuple[AxisKind, str, str] | None  # the kind, what a run shares, and the column's label
+Label = tuple[AxisKind, str, str] | None  # the kind, what a group shares, and the column's label
 
 
 def _date(name: str) -> Label:

@@ -44,11 +44,8 @@ def in_unfinished_bin(
     A meter's series each have their own ends. A log's series all share the log's.
     """
     series = np.zeros_like(rows.series) if is_log else rows.series
-    times = (
-        rows.stamps.local
-        if grid.step.kind == "months" or grid.step.size >= DAY
-        else rows.stamps.times
-    )
+    length = grid.step.duration or 0
+    times = rows.stamps.local if length >= DAY else rows.stamps.times
     frame = pd.DataFrame({"series": series, "place": grid.places, "tick": times.asi8})[observed]
     bins = frame.groupby(["series", "place"])["tick"].agg(["min", "max"]).reset_index()
     place, own = bins["place"].to_numpy(), bins["series"].to_numpy()
@@ -56,9 +53,10 @@ def in_unfinished_bin(
     before = bins["min"].to_numpy() - grid.times(place, own).asi8
     after = grid.times(place + 1, own).asi8 - bins["max"].to_numpy()
 
-    length = grid.step.duration or 0
     gap = float(np.median(sample(gaps_within(times.asi8, series))))
-    margin = 0.05 * length if is_log else gap / 2 if is_sum else max(1.5 * gap, 0.1 * length)
+    margin = max(1.5 * gap, 0.1 * length)  # a mean suffers less from a missing end than a sum does
+    if is_sum:
+        margin = max(gap / 2, 0.05 * length if is_log else 0)
     inner, ends = ~is_first & ~is_last, []
     for uncovered, is_end, least in ((before, is_first, 0), (after, is_last, gap)):
         usual = np.quantile(uncovered[inner], 0.95 if is_log else 0.9) if inner.any() else least

@@ -15,6 +15,7 @@ TIME_NAMES = {"ds", "date", "time", "datetime", "date_time", "timestamp", "ts", 
 PERIOD_NAMES = {"year", "quarter", "month", "week", "day", "hour", "period", "step", "t"}
 
 _NUMBER = re.compile(r"[-+(<]?[$€£¥]?[.,]?\d[\d.,' ]*(e[-+]?\d+)? ?[$€£¥%)*]?", re.IGNORECASE)
+_ODD_TIME = re.compile(r"\d{1,4}\.\d\d?\.\d|[QqWw]\d\d?\W*\d{4}$")  # 31.1.2024, Q1 2024
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _TIME_WORDS = [*f"{MONTHS} {_DAYS}".split(), "to", "at", "am", "pm", "st", "nd", "rd", "th", "week"]
 
@@ -29,19 +30,19 @@ def kind_of(cell: str) -> Kind:
     cell = cell.strip()
     if not cell or cell.lower() in MISSING:
         return "empty"
-    if _NUMBER.fullmatch(cell) and not re.search(
-        r"\.\d+\.\d+$(?<!\.\d{3})|\d\.\d\d\.\d|\d \d{1,2}\.", cell
-    ):
+    if _ODD_TIME.match(cell):
+        return "time"
+    if _NUMBER.fullmatch(cell):
         return "number"
-    words = re.findall(r"[^\W\d_]+", cell)
     if not re.search(r"\d", cell):
         return "text"
-    if cell[0].isdigit():  # a zone's capitals may follow
-        words = [word for word in words if not word.isupper() and len(word) > 1]
-    elif re.fullmatch(r"[QqWw]\d\d?\W*\d{4}", cell):
-        words = []
-    is_calendar = [
-        any(known.startswith(word.lower()) for known in _TIME_WORDS) and len(word) > 1
-        for word in words
-    ]
-    return "time" if all(is_calendar[:1] if cell[0].isalpha() else is_calendar) else "text"
+    words = re.findall(r"[^\W\d_]+", cell)
+    if cell[0].isalpha():  # only its first word tells `May 5, 2024 EST` from `Meter 5`
+        words = words[:1]
+    else:  # the T of ISO and a zone's capitals may follow
+        words = [word for word in words if len(word) > 1 and not word.isupper()]
+    return "time" if all(map(_is_calendar_word, words)) else "text"
+
+
+def _is_calendar_word(word: str) -> bool:
+    return len(word) > 1 and any(known.startswith(word.lower()) for known in _TIME_WORDS)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rnn_jax.config import ReadConfig, listed
-from rnn_jax.errors import require
+from rnn_jax.errors import listing, require
 from rnn_jax.io.cells import MISSING, PERIOD_NAMES, TIME_NAMES, Kind, fold, kind_of
 
 TOP_ROWS = 200
@@ -34,7 +34,6 @@ def find_header(name: str, rows: list[Row], config: ReadConfig) -> Header:
     kinds = [_usual_kind(sample, column) for column in range(min(width, _MOST_COLUMNS))]
     valued = [column for column, kind in enumerate(kinds) if kind != "text"]
     key = next((c for c in valued if kinds[c] == "time"), valued[0] if valued else 0)
-
     top = next((row for row in rows if any(row)), None)
 
     def is_data(row: Row) -> bool:
@@ -72,6 +71,8 @@ def find_header(name: str, rows: list[Row], config: ReadConfig) -> Header:
         first, above = main + 1, [main]
     others = [rows[at] for at in above if at != main and any(rows[at])]
     names, aliases, notes = column_names(rows[main], others, key)
+    if lower := [at + 1 for at in range(main + 1, first) if any(rows[at])]:
+        notes += (f"Taken for more of the header, and not for data: line {listing(lower)}.",)
     return Header(names, aliases, first, key, kinds[key], main + 1, notes)
 
 
@@ -110,6 +111,7 @@ def _names_row(
     width, longest = max(sum(map(bool, row)) for row in sample), max(map(len, sample))
 
     def likeness(at: int) -> tuple[int, ...]:
+        """By the user's names, a fitting width, different names, a time's name, filled cells."""
         cells = [fold(cell) for cell in rows[at]]
         names = {c for c in cells[:key] + cells[key + 1 :] if c and not _UNIT.fullmatch(c)}
         words = set(re.findall(r"[a-z]+", " ".join(cells[key : key + 1])))

@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from rnn_jax.config import ReadConfig, listed
-from rnn_jax.errors import require
+from rnn_jax.errors import listing, require
 from rnn_jax.io.bins import NEARLY_WHOLE, in_unfinished_bin, is_event_log, shares_read
 from rnn_jax.io.grid import Grid, bin_grid, find_grid, unbroken_step, without_closed_times
 from rnn_jax.io.placing import Placing, place, refuse_conflicts
@@ -100,8 +100,7 @@ def without_empty_series(rows: Rows, columns: Columns) -> tuple[Rows, Columns]:
         "Set data.target to another column, or give rows with values.",
     )
     empty = [name for name, has in zip(rows.ids, has_values, strict=True) if not has]
-    listing = ", ".join(empty[:8]) + (", ..." if len(empty) > 8 else "")
-    rows.table.notes.append(f"Skipped {len(empty):,} series without any value: {listing}.")
+    rows.table.notes.append(f"Skipped {len(empty):,} series without any value: {listing(empty)}.")
     return keep(rows, columns, has_values[rows.series])
 
 

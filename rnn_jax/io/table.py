@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rnn_jax.errors import InputError, choices, require
+from rnn_jax.errors import InputError, choices, listing, require
 from rnn_jax.io.cells import fold, kind_of
 from rnn_jax.io.header import Header, column_names
 
-_NAMED_LINES, _FOOTER_LINES = 5, 20
+_FOOTER_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,7 @@ def table_from_text(name: str, cells: pd.DataFrame, header: Header, separator: s
         return table
     if not len(lines := _note_lines(table.cells, table.cells[key], header)):
         return table
-    listing = ", ".join(map(str, lines[:_NAMED_LINES])) + (
-        ", ..." if len(lines) > _NAMED_LINES else ""
-    )
-    table.notes.append(f"Skipped as notes or totals: line {listing}.")
+    table.notes.append(f"Skipped as notes or totals: line {listing(lines)}.")
     return table.with_cells(table.cells.drop(lines))
 
 

@@ -7,7 +7,7 @@ from typing import IO, Literal
 
 import numpy as np
 
-from rnn_jax.errors import require
+from rnn_jax.errors import listing, require
 
 MAX_BYTES = 2 * 1024**3
 MAX_ROWS = 50_000_000
@@ -38,7 +38,7 @@ def unpack(path: Path) -> tuple[bytes, Form]:
         require(
             len(members) == 1,
             f"{path.name} is a zip of {len(members)} files "
-            f"({', '.join(m.filename for m in members[:5])}). Unpack the one to read.",
+            f"({listing(m.filename for m in members)}). Unpack the one to read.",
         )
         check_size(path.name, members[0].file_size)
         return _read(path.name, archive.open(members[0]))

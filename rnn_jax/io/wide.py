@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rnn_jax.config import ReadConfig, listed
-from rnn_jax.errors import InputError, choices, require
+from rnn_jax.errors import InputError, choices, listing, require
 from rnn_jax.io.axis import Axis, find_axis
 from rnn_jax.io.clock import add_clock
 from rnn_jax.io.columns import Config, find_time, one_or_all
@@ -41,26 +41,30 @@ def wide_rows(table: Table, config: Config) -> tuple[Rows, Config]:
     series, ids = read_ids(table, names, sort=False)
     _refuse_repeats(table, names, time, series, ids)
     if unused := [name for name in rest if name not in (*names, *time)]:
-        table.notes.append(
-            f"Not used: {', '.join(unused[:8])}{', ...' if len(unused) > 8 else ''}."
-        )
+        table.notes.append(f"Not used: {listing(unused)}.")
 
     count, width, target = len(table.cells), len(axis.columns), str(config.target or "value")
     check_rows(table.name, count * width)
     row, column = np.divmod(np.arange(count * width), width)
     stacked = pd.concat([_as_cells(table.cells[name]) for name in axis.columns])
-    cells = (
-        table.cells[covariates]
-        .iloc[row]
-        .assign(**{target: stacked.iloc[column * count + row].array})
-    )
-    stamps, is_real = _stamps(table, axis, row_stamps, row, column, config)
+    cells = table.cells[covariates].iloc[row]
+    cells[target] = stacked.iloc[column * count + row].array
+
+    header_line = pd.Index([table.cells.index[0] - 1] * width)
+    header = Table(table.name, pd.DataFrame({"header": axis.labels}, header_line, dtype="str"))
+    is_real = np.ones(len(row), bool)
+    if row_stamps is not None:
+        times, is_real = _within_rows(header, axis, row_stamps, row, column)
+        form = f"{row_stamps.format} in each row, then the header"
+        stamps = Stamps(times, form, row_stamps.date_order)
+    elif axis.kind == "dates" and config.time != "none":
+        dates = read_times(header, ("header",), config)
+        stamps = Stamps(dates.times[column], f"{dates.format} in the header", dates.date_order)
+    else:
+        stamps, time = Stamps(pd.Index(column), "column numbers"), ("none",)
     stamps = in_configured_zone(stamps, series[row], config)
     rows = Rows(table.with_cells(cells), series[row], ids, stamps).keep(is_real)
     roles = {key: one_or_all(own) for key, own in (given | {"id": names, "time": time}).items()}
-    roles["time"] = roles["time"] or (
-        None if axis.kind == "dates" and config.time != "none" else "none"
-    )
     return rows, replace(config, **roles, target=target)  # type: ignore[arg-type]
 
 
@@ -159,57 +163,32 @@ def _wrapped(offsets: np.ndarray, cycle: int) -> np.ndarray:
     return offsets + cycle * np.cumsum(falls) if falls.sum() == 1 else offsets
 
 
-def _stamps(
-    table: Table,
-    axis: Axis,
-    row_stamps: Stamps | None,
-    row: np.ndarray,
-    column: np.ndarray,
-    config: ReadConfig,
-) -> tuple[Stamps, np.ndarray]:
+def _within_rows(
+    header: Table, axis: Axis, row_stamps: Stamps, row: np.ndarray, column: np.ndarray
+) -> tuple[pd.DatetimeIndex, np.ndarray]:
     """Each cell's time, and whether there is such a time: 30 February has a cell too."""
-    everywhere = np.ones(len(row), bool)
-    header = Table(f"The header of {table.name}", pd.DataFrame({"names": axis.labels}, dtype="str"))
-    header.cells.index = pd.Index([table.cells.index[0] - 1] * len(axis.labels))
-    if row_stamps is None:
-        if axis.kind != "dates" or config.time == "none":
-            return Stamps(pd.Index(column), "column numbers"), everywhere
-        stamps = read_times(header, ("names",), config)
-        return Stamps(
-            stamps.times[column], f"{stamps.format} in the header", stamps.date_order
-        ), everywhere
     require(
         isinstance(row_stamps.times, pd.DatetimeIndex),
-        f"The rows of {table.name} have no year or date. Set data.time to its column, or to none.",
+        f"The rows of {header.name} have no year or date. Set data.time to its column, or to none.",
     )
-    starts, width = row_stamps.local[row], len(axis.columns)
-    form = f"{row_stamps.format} in each row, then the header"
-    are_years = bool((row_stamps.local.day_of_year == 1).all())
-    are_months = bool((row_stamps.local.day == 1).all())
-    if axis.kind == "months" or (axis.kind == "numbered" and are_years and width in (4, 12)):
-        months = (
-            np.array(axis.labels, int) - 1
-            if axis.kind == "months"
-            else np.arange(0, 12, 12 // width)
-        )
-        months = _wrapped(months, 12)
-        times = starts.to_numpy().astype("datetime64[Y]") + months[column].astype("timedelta64[M]")
-        return Stamps(
-            pd.DatetimeIndex(times).as_unit("us"), form, row_stamps.date_order
-        ), everywhere
+    starts, width, everywhere = row_stamps.local[row], len(axis.columns), np.ones(len(row), bool)
+    if axis.kind == "numbered" and width == 31 and (starts.day == 1).all():
+        times = starts + column.astype("timedelta64[D]")
+        return times, np.asarray(times.month == starts.month)
+    divides_years = axis.kind == "numbered" and width in (4, 12) and (starts.day_of_year == 1).all()
+    if axis.kind == "months" or divides_years:
+        months = np.arange(0, 12, 12 // width) if divides_years else np.array(axis.labels, int) - 1
+        years = starts.to_numpy().astype("datetime64[Y]")
+        times = years + _wrapped(months, 12)[column].astype("timedelta64[M]")
+        return pd.DatetimeIndex(times).as_unit("us"), everywhere
     if axis.kind == "clocks":
         midnight = Stamps(pd.DatetimeIndex(np.zeros(width, "datetime64[us]")), "")
-        offsets = add_clock(header, midnight, header.cells["names"]).local.asi8
-        offsets = _wrapped(offsets, DAY)
-    elif are_months and width == 31:
-        offsets = np.arange(width) * DAY
+        offsets = _wrapped(add_clock(header, midnight, header.cells["header"]).local.asi8, DAY)
     else:
         require(
             width in _STEPS_IN_A_DAY,
-            f"The {width} columns of {table.name} do not divide a row's time evenly. Name them by "
+            f"The {width} columns of {header.name} do not divide a row's time evenly. Name them by "
             "their times of day, or set data.time=none and give each row an id.",
         )
         offsets = np.arange(width) * (DAY // width)
-    times = starts + offsets[column].astype("timedelta64[us]")
-    is_real = np.asarray(times.month == starts.month) if width == 31 else everywhere
-    return Stamps(times, form, row_stamps.date_order), is_real
+    return starts + offsets[column].astype("timedelta64[us]"), everywhere

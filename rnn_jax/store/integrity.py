@@ -22,7 +22,9 @@ def check_trial(folder: RunFolder, record: Record) -> dict[str, Any]:
         checks["curves.csv"] = lambda path: len(read_rows(path)) == record.epochs
     if record.has_results:
         checks |= {
-            "metrics_by_step.csv": lambda path: len(read_rows(path)) == config["data"]["horizon"],
+            "metrics_by_step.csv": lambda path: (
+                len(read_rows(path)) == config["data"].get("horizon")
+            ),
             "scaler.json": lambda path: _ending(path).rstrip().endswith(b"]}"),
             "predictions.parquet": lambda path: _ending(path) == b"PAR1",
             "weights.safetensors": _opens,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from rnn_jax.errors import InputError, require
+from rnn_jax.errors import InputError, listing, require
 from rnn_jax.settings import parse_trial
 from rnn_jax.store.files import config_text, flatten, write_atomically
 from rnn_jax.store.folder import CHECKPOINT, FORMAT, Record, RunFolder
@@ -23,11 +23,9 @@ log = logging.getLogger(__name__)
 
 Flat = dict[str, Any]
 
-# A file may move: its checksum identifies it.
-_LOCATIONS = ("data.path", "data.source", "data.date_order", "data.remove.masks")
-_FOUND_ANEW = ["data.split_by", "data.empty_bins"]  # format 1 had no choice in them
+# How a file is found and read may change: the checksum tells whether its values have.
+_READING = ("data.path", "data.source", "data.date_order", "data.empty_bins", "data.remove.masks")
 _GROUP_LABELS = {"data": "data.name", "model": "model.name"}
-_NAMED = 8
 
 
 class _Asked(NamedTuple):
@@ -78,7 +76,7 @@ class Ledger:
     def _store(self, name: str, asked: _Asked) -> None:
         """Writes a new trial, a moved file's place, or the code that an unstarted one will run."""
         old, problem = self._configs.get(name, {}), asked.job.problem
-        if not old or _differences(old, asked.config, ()).keys() & {*_LOCATIONS}:
+        if not old or _differences(old, asked.config, ()).keys() & {*_READING}:
             self.folder.trial(name).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder.trial(name) / "config.yaml", config_text(asked.settings))
             self._configs[name] = asked.config
@@ -94,7 +92,8 @@ class Ledger:
         for name, own in stored.items():
             nearest = by_key.get(_key(own)) or max(asked, key=lambda a: _agreement(own, a.labels))
             varied = list(_differences(own, nearest.labels, ()))
-            self._refuse_other_settings(name, nearest, [*varied, *(_FOUND_ANEW if is_old else [])])
+            free = [*varied, "data.split_by"] if is_old else varied  # format 1 had no choice
+            self._refuse_other_settings(name, nearest, free)
             if is_old:
                 stale["an earlier release of rnn_jax computed them"].append(name)
             elif reason := self._staleness(name, nearest.job, varied):
@@ -107,7 +106,7 @@ class Ledger:
     def _refuse_other_settings(self, name: str, nearest: _Asked, varied: list[str]) -> None:
         unused = [unused.key for unused in unused_by(nearest.job.trial) if unused.decided_by]
         differences = _differences(
-            self._configs[name], nearest.config, (*_LOCATIONS, *varied, *unused)
+            self._configs[name], nearest.config, (*_READING, *varied, *unused)
         )
         changes = [
             f"{key} was {label_text(old)} and is now {label_text(new)}"
@@ -145,10 +144,7 @@ class Ledger:
 
     def _set_aside(self, stale: dict[str, list[str]]) -> None:
         names = [name for some in stale.values() for name in some]
-        reasons = "; ".join(
-            f"{', '.join(some[:_NAMED])}{', ...' if len(some) > _NAMED else ''}: {reason}"
-            for reason, some in stale.items()
-        )
+        reasons = "; ".join(f"{listing(some)}: {reason}" for reason, some in stale.items())
         count = f"{len(names)} of the {len(self.records)} trials in {self.folder.path}"
         require(
             self._retrains,
