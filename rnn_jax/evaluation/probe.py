@@ -13,17 +13,22 @@ from rnn_jax.data.windows import Batch, gather
 PROBE = "probe/"  # starts their names among a trial's arrays
 
 
-def probe_arrays(problem: Problem, valid: np.ndarray) -> dict[str, np.ndarray]:
+class Probe:
     """The last window that validation counts, and the one with the most missing steps."""
-    origins, steps = problem.origins.valid, problem.steps
-    counted = np.flatnonzero(problem.counted["valid"][problem.series_of("valid")].all(axis=1))
-    counted = counted if len(counted) else np.arange(len(origins))
-    missing = np.isnan(problem.dataset.values[:, 0]) | problem.removed[:, 0]
-    total = np.cumsum(missing)
-    in_window = total[origins] - total[np.maximum(origins - problem.shape.history, 0)]
-    at = counted[[-1, in_window[counted].argmax()]]
-    arrays = {**gather(steps, problem.shape, origins[at])._asdict(), "forecast": valid[at]}
-    return {PROBE + name: array for name, array in arrays.items() if array is not None}
+
+    def __init__(self, problem: Problem) -> None:
+        origins = problem.origins.valid
+        counted = np.flatnonzero(problem.counted["valid"][problem.series_of("valid")].all(axis=1))
+        counted = counted if len(counted) else np.arange(len(origins))
+        missing = np.cumsum(np.isnan(problem.dataset.values[:, 0]) | problem.removed[:, 0])
+        in_window = missing[origins] - missing[np.maximum(origins - problem.shape.history, 0)]
+        self._at = counted[[-1, in_window[counted].argmax()]]
+        self._batch = gather(problem.steps, problem.shape, origins[self._at])
+
+    def arrays(self, valid: np.ndarray) -> dict[str, np.ndarray]:
+        """To store, given a network's forecasts of all validation windows."""
+        arrays = {**self._batch._asdict(), "forecast": valid[self._at]}
+        return {PROBE + name: array for name, array in arrays.items() if array is not None}
 
 
 def stored_probe(arrays: Mapping[str, np.ndarray]) -> tuple[Batch, np.ndarray] | None:

@@ -27,12 +27,12 @@ class Table:
 
     def column(self, wanted: str, key: str) -> str:
         """The column that a setting names, by any of its header cells, in any case and spacing."""
+        if wanted in self.cells.columns:
+            return wanted
         names = list(self.cells.columns)
-        found = (
-            [n for n in names if n == wanted]
-            or [n for n in names if fold(n) == fold(wanted)]
-            or [n for n in names if fold(wanted) in map(fold, self.aliases.get(n, ()))]
-        )
+        found = [n for n in names if fold(n) == fold(wanted)] or [
+            n for n in names if fold(wanted) in map(fold, self.aliases.get(n, ()))
+        ]
         require(
             found,
             f"{key}: {self.name} has no column '{wanted}'. "

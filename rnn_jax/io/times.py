@@ -65,7 +65,7 @@ def read_times(table: Table, names: tuple[str, ...], config: ReadConfig) -> Stam
             clock = column.astype("str").str.replace(r"^\d{4}-\d\d-\d\d[ T]", "", regex=True)
             stamps = add_clock(table, stamps, clock)
             continue
-        count = column.astype(float).to_numpy("int64")
+        count = column.astype(float).clip(-1, 10**6).to_numpy("int64")
         if unit == "h" and len(clocks) == 1 and count.max() >= 100 and (count % 100 < 60).all():
             count, unit, most = count // 100 * 60 + count % 100, "m", 24 * 60  # as in 1830
         if (is_wrong := (count < 0) | (count > most)).any():
@@ -128,7 +128,7 @@ def _read_date_parts(table: Table, columns: list[pd.Series]) -> tuple[Stamps, li
         year = _as_text(
             pd.Series(to_dates(year.str.zfill(2), "%y").year, year.index, name=year.name)
         )
-    numbers = second.astype(int) if is_whole(second) else pd.Series([0])
+    numbers = second.astype(float) if is_whole(second) else pd.Series([0])
     is_named = any(is_part(second.name, part) for part in ("month", "week"))
     if is_part(second.name, "quarter") or second.str.fullmatch("[Qq][1-4]").all():
         parts = [" q" + second.str.lower().str.removeprefix("q")]
@@ -180,6 +180,8 @@ def _stated_order(table: Table, column: pd.Series) -> str | None:
 
 def _read_numeric(table: Table, column: pd.Series) -> Stamps:
     values = pa.array(column).cast(pa.float64(), safe=False).to_numpy()
+    if (is_huge := ~(np.abs(values) < 9e18)).any():
+        raise table.fault(column, is_huge, NOT_A_DATE)
     whole = bool((values % 1 == 0).all())
     digits = len(str(int(values.max())))
     years = values // 10 ** (digits - 4)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rnn_jax.errors import choices, require
+from rnn_jax.errors import InputError, choices, require
 from rnn_jax.evaluation.probe import PROBE
 from rnn_jax.store.arrays import Arrays, read_arrays
 from rnn_jax.store.files import damaged, read_json
@@ -98,7 +98,6 @@ class Run:
     def name(self, trial: str | None) -> str:
         if trial is None:
             return self.best
-        require(
-            trial in self.records, f"There is no trial '{trial}'. {choices(trial, self.records)}"
-        )
+        if trial not in self.records:
+            raise InputError(f"There is no trial '{trial}'. {choices(trial, self.records)}")
         return trial

@@ -20,7 +20,7 @@ from rnn_jax.evaluation.left_out import left_out
 from rnn_jax.evaluation.log_mean import FACTORS
 from rnn_jax.evaluation.metrics import Scorer, Validation
 from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
-from rnn_jax.evaluation.probe import probe_arrays
+from rnn_jax.evaluation.probe import Probe
 from rnn_jax.models.attention import REWEIGHT_PREFIX
 from rnn_jax.models.baselines import SeasonalNaive
 from rnn_jax.store.arrays import read_arrays, scaler_text, write_arrays
@@ -60,6 +60,7 @@ class _Shared:
             for name, value in self.metrics(self.unscale(naive)).items()
             if name in _NAIVE_METRICS
         }
+        self.probe = Probe(problem)
         self.origin_ranks = _origin_ranks(problem)
         self.left_out = left_out(problem.dataset, self.scorers)
         mean = problem.preprocessing.scaler.mean[problem.series_of("valid"), None]
@@ -197,7 +198,7 @@ class Recorder(Observer):
             "window_origins": shared.origin_ranks,
             "autocorrelation": shared.autocorrelation,
             **outcome.attention,
-            **(probe_arrays(shared.problem, outcome.valid) if record.epochs else {}),
+            **(shared.probe.arrays(outcome.valid) if record.epochs else {}),
             **{
                 _short_name(name): w.mean(axis=0) if name.startswith("ensemble/") else w
                 for name, w in outcome.weights.items()
