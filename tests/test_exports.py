@@ -265,6 +265,19 @@ def test_a_message_names_the_real_cause(read, lines, keys, message, wrong_advice
     assert wrong_advice not in str(caught.value)
 
 
+def test_rows_of_data_are_never_taken_for_the_header(read):
+    lines = text("code,a,b", range(600), lambda n, v: f"{'1-01' if n > 50 else 'QRS'},{v},1")
+    check(read(lines, time="none", target="a"), pd.RangeIndex(600))
+    dataset = read(text("t,a,b\nlatitude,1,2", DAYS, plain), target="a")
+    assert "not for data: line 2" in dataset.notes[1]
+
+
+def test_columns_may_be_named_by_numbers(read):
+    dataset = read(text("date,101,102", DAYS, plain), target="*")
+    check(dataset, DAYS)
+    assert dataset.targets == ("101", "102")
+
+
 def test_a_lone_outlier_is_no_sentinel(read):
     assert read(text("t,y", DAYS, lambda t, v: f"{t:%F},{v}", "2023-08-24,99")).values[-1, 0] == 99
 

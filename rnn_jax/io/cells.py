@@ -14,7 +14,7 @@ MONTHS = "january february march april may june july august september october no
 TIME_NAMES = {"ds", "date", "time", "datetime", "date_time", "timestamp", "ts", "unix", "epoch"}
 PERIOD_NAMES = {"year", "quarter", "month", "week", "day", "hour", "period", "step", "t"}
 
-_NUMBER = re.compile(r"[-+(<]?[$€£¥]?[.,]?\d[\d.,' ]*(e[-+]?\d+)? ?[$€£¥%)*]?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-–−+(<]?[$€£¥]?[.,]?\d[\d.,' ]*(e[-+]?\d+)? ?[$€£¥%)*]?", re.IGNORECASE)
 _ODD_TIME = re.compile(r"\d{1,4}\.\d\d?\.\d|[QqWw]\d\d?\W*\d{4}$")  # 31.1.2024, Q1 2024
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _TIME_WORDS = [*f"{MONTHS} {_DAYS}".split(), "to", "at", "am", "pm", "st", "nd", "rd", "th", "week"]
@@ -34,7 +34,7 @@ def kind_of(cell: str) -> Kind:
         return "time"
     if _NUMBER.fullmatch(cell):
         return "number"
-    if not re.search(r"\d", cell):
+    if not re.search(r"\d", cell) or re.fullmatch(r"\w{1,4}|\W.*", cell):  # or a code, as 7B
         return "text"
     words = re.findall(r"[^\W\d_]+", cell)
     if cell[0].isalpha():  # only its first word tells `May 5, 2024 EST` from `Meter 5`

@@ -13,6 +13,7 @@ TOP_ROWS = 200
 
 _UNIT = re.compile(r"[\[(].*[\])]|[dmyhs]{2,4}([-./: ][dmyhs]{1,4})+", re.IGNORECASE)
 _MOST_COLUMNS = 60  # that are looked at to tell data from headings
+_MOST_NUMERIC_HEADERS = 5  # rows, such as of sensors' numbers and places
 
 Row = list[str]
 
@@ -48,7 +49,10 @@ def find_header(name: str, rows: list[Row], config: ReadConfig) -> Header:
         return len(row) >= min(2, width) and any(kind_of(cells[c]) == "number" for c in deciding)
 
     def data_from(start: int) -> int:
-        return next((at for at in range(start, len(rows)) if is_data(rows[at])), len(rows))
+        first = next((at for at in range(start, len(rows)) if is_data(rows[at])), len(rows))
+        # Many rows of numbers above it are data too, whatever is wrong with their key.
+        numeric = [at for at in range(start, first) if _holds_numbers(rows[at], key, kinds)]
+        return numeric[0] if len(numeric) > _MOST_NUMERIC_HEADERS else first
 
     if config.header_row is not None:
         require(
@@ -88,6 +92,13 @@ def _usual_kind(sample: list[Row], column: int) -> Kind:
     kinds.pop("empty", None)
     kind, count = kinds.most_common(1)[0] if kinds else ("text", 0)
     return kind if 4 * count > len(sample) else "text"  # type: ignore[return-value]
+
+
+def _holds_numbers(row: Row, key: int, kinds: list[Kind]) -> bool:
+    own = [
+        kind_of(c) for at, c in enumerate(row[: len(kinds)]) if at != key and kinds[at] == "number"
+    ]
+    return own.count("number") >= 2 and "text" not in own
 
 
 def _after_leading_block(rows: list[Row], first: int, sample: list[Row]) -> int:

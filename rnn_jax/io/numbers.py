@@ -76,7 +76,7 @@ def _plain(column: pd.Series) -> pd.Series:
     column = column.mask(column.str.lower().isin(MISSING))
     column = column.str.replace("(?i)^true$", "1", regex=True)
     column = column.str.replace("(?i)^false$", "0", regex=True)
-    column = column.str.replace("\u2212", "-").str.replace("\u2019", "'")
+    column = column.str.replace("[\u2212\u2013]", "-", regex=True).str.replace("\u2019", "'")
     column = column.str.replace("[\xa0\u202f\u2009]", " ", regex=True)
     # A currency or percent sign, a footnote's mark, and the sign of a bound, which is halved later.
     column = column.str.replace(rf" *(?:{_UNIT}) *|[*#]$|^< ?", "", regex=True)
