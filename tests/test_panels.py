@@ -162,3 +162,9 @@ def test_backtest_folds_of_a_ragged_panel_are_common_stretches_of_time():
         *(b.predictions.drop(columns="forecast") for b in (kept, refitted))
     )
     assert (kept.scores["last_origin"][:2].to_numpy() < kept.scores["first_origin"][1:3]).all()
+
+
+def test_a_series_of_zeros_is_forecast_as_zero_under_a_logarithm():
+    skewed = np.random.default_rng(0).lognormal(0, 1.5, 400)
+    run = rnn_jax.fit(panel(a=skewed, none=np.zeros(400)), model="ridge", transform="log")
+    assert (run.predict().query("unique_id == 'none'")["forecast"] == 0).all()

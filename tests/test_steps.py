@@ -163,3 +163,16 @@ def test_sessions_in_utc_need_the_markets_zone(read):
     with pytest.raises(rnn_jax.InputError, match=r"move by an hour.*data\.timezone"):
         read(lines)
     assert read(lines, timezone="America/New_York").times.tolist() == times.tolist()
+
+
+def test_a_column_that_is_read_less_often_lacks_nothing():
+    frame = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=96, freq="h"), "y": 1.0})
+    frame["rain"] = np.where(frame.index % 6 == 0, 2.0, np.nan)
+    config = ReadConfig(target="y", future="rain", step="1d", aggregate="sum")
+    assert read_dataset(config, frame)[0].values.tolist() == [[24, 8]] * 4
+
+
+def test_a_log_keeps_its_sums_when_its_empty_bins_are_to_be_missing():
+    log = order_log().assign(time=lambda f: f["time"].dt.floor("D"))
+    config = ReadConfig(target="y", step="1w", aggregate="sum", empty_bins="missing")
+    assert read_dataset(config, log)[0].values.sum() == log["y"].sum()

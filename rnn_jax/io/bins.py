@@ -79,7 +79,11 @@ def shares_read(rows: Rows, grid: Grid, placing: Placing, values: np.ndarray) ->
     row, since = row_at[last_read], own.times - own.times[last_read]
     owed = Stamps(rows.stamps.times[row] + since, "", wall_clock=rows.stamps.local[row] + since)
     bins = placing.slots[row] + bin_grid(owed, grid.step).places - grid.places[row]
-    is_read = np.zeros((len(bins), values.shape[1]), bool)
+    shares = np.empty((len(placing.times), values.shape[1]))
+    owed_counts = np.bincount(bins, minlength=len(shares))[: len(shares)]
     for at, column in enumerate(values.T):
-        is_read[own.slots[~np.isnan(column)], at] = True
-    return pd.DataFrame(is_read).groupby(bins).mean().reindex(range(len(placing.times))).to_numpy()
+        read = np.unique(own.slots[~np.isnan(column)])
+        every = np.median(np.diff(read)) if len(read) > 1 else 1  # a column may be read less often
+        counts = np.bincount(bins[read], minlength=len(shares))
+        shares[:, at] = counts / np.maximum(owed_counts // every, 1)
+    return np.minimum(shares, 1)

@@ -76,13 +76,11 @@ def regular(rows: Rows, columns: Columns, config: ReadConfig, expected: Step | N
         is_empty &= placing.times <= placing.times[placing.slots[columns.observed]].max()
         values[np.ix_(is_empty, summed)] = 0
     elif config.step:
-        if config.aggregate == "sum":
-            values[:, summed] = _whole_sums(
-                rows, grid, placing, columns.values[:, summed], values[:, summed]
-            )
-        if (
-            open_grid := without_closed_times(grid, rows.stamps, rows.series, expected)
-        ) is not grid:
+        if config.aggregate == "sum" and not is_event_log(rows, grid.step):
+            readings = columns.values[:, summed]
+            values[:, summed] = _whole_sums(rows, grid, placing, readings, values[:, summed])
+        open_grid = without_closed_times(grid, rows.stamps, rows.series, expected)
+        if open_grid is not grid:
             grid, binned, placing = open_grid, values[placing.slots], place(rows, open_grid)
             values = np.full((len(placing.times), len(columns.names)), np.nan)
             values[placing.slots] = binned
@@ -113,7 +111,7 @@ def keep(rows: Rows, columns: Columns, kept: np.ndarray) -> tuple[Rows, Columns]
 def _whole_bins(rows: Rows, columns: Columns, config: ReadConfig) -> tuple[Rows, Columns]:
     """Without the targets of an unfinished first or last bin."""
     grid, is_sum = bin_grid(rows.stamps, Step.parse(str(config.step))), config.aggregate == "sum"
-    is_log = config.empty_bins == "zero" if is_sum else is_event_log(rows, grid.step)
+    is_log = (is_sum and config.empty_bins == "zero") or is_event_log(rows, grid.step)
     first, last = in_unfinished_bin(rows, grid, columns.observed, is_log, is_sum)
     for which, is_in in (("first", first), ("last", last)):
         if is_in.any():
