@@ -168,3 +168,11 @@ def test_a_series_of_zeros_is_forecast_as_zero_under_a_logarithm():
     skewed = np.random.default_rng(0).lognormal(0, 1.5, 400)
     run = rnn_jax.fit(panel(a=skewed, none=np.zeros(400)), model="ridge", transform="log")
     assert (run.predict().query("unique_id == 'none'")["forecast"] == 0).all()
+
+
+def test_a_skewed_series_does_not_raise_a_calm_ones_mean():
+    skewed = np.random.default_rng(0).poisson(np.random.default_rng(1).lognormal(2, 1.5, 400))
+    frame = panel(skewed=skewed, small=weekly(0, level=0.01))
+    rows = rnn_jax.fit(frame, model="ridge", transform="log", horizon=7).predict()
+    means = rows.groupby("unique_id")["forecast"].mean()
+    assert means["small"] == pytest.approx(0.01, rel=0.1) and means["skewed"] > 1.5 * np.exp(2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -137,15 +136,14 @@ class Preprocessing:
         mean_factors: np.ndarray | None = None,
     ) -> np.ndarray:
         """Forecasts of shape (windows, horizon, targets) in the data's own units."""
-        factors: Any = 1 if mean_factors is None else mean_factors[series]
         if steps.local is not None:
-            is_constant = steps.local.at(origins, scaled).spread == 0  # its mean is its median
-            scaled, factors = steps.local.undo(scaled, origins), np.where(is_constant, 1, factors)
+            scaled = steps.local.undo(scaled, origins)
         targets = np.s_[series, None, : scaled.shape[2]]
         values = scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
         if self.log_shift is None:
             return values
         with np.errstate(over="ignore"):
+            factors = 1 if mean_factors is None else mean_factors[series]
             return np.exp(values) * factors - self.log_shift
 
 
