@@ -67,20 +67,20 @@ def fit_scaler(
 
     # Within its own series, a static covariate would be scaled to 0. So all series share a scale.
     for at, name in enumerate(dataset.columns[targets:], targets):
-        if name in indicators:
-            shared = 0.0, 1.0
-        elif len(dataset.ids) > 1 and not (high[:, at] > low[:, at]).any():
-            own = low[~np.isnan(low[:, at]), at]
-            shared = (own.min(), np.ptp(own)) if kind == "minmax" else (own.mean(), own.std())
-        else:
-            continue
-        scaler.centre[:, at], scaler.spread[:, at] = (
-            shared[0],
-            shared[1] if shared[1] > 1e-12 * abs(shared[0]) else 1,
-        )
-        level = (groups[at].mean().to_numpy() - shared[0]) / scaler.spread[:, at]
-        scaler.mean[:, at], unscaled[:, at] = np.nan_to_num(level), False
+        is_static = len(dataset.ids) > 1 and not (high[:, at] > low[:, at]).any()
+        if name in indicators or is_static:
+            middle, width = (0.0, 1.0) if name in indicators else _across_series(low[:, at], kind)
+            scaler.centre[:, at], scaler.spread[:, at], unscaled[:, at] = middle, width, False
+            scaler.mean[:, at] = np.nan_to_num((groups[at].mean().to_numpy() - middle) / width)
     return scaler, unscaled[:, :variables]
+
+
+def _across_series(values: Float[np.ndarray, " series"], kind: str) -> tuple[float, float]:
+    """The centre and spread of a static covariate."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    if low == high:
+        return low, 1.0
+    return (low, high - low) if kind == "minmax" else (np.nanmean(values), np.nanstd(values))
 
 
 def fit_units(dataset: Dataset, training: np.ndarray, period: int) -> Units:

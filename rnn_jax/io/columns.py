@@ -62,12 +62,10 @@ def assign_roles(table: Table, config: Config) -> Config:
     if config.id is None:
         named["id"] = claim("id", _find_id(table, free(), named["time"], config))
     if not named["target"]:
-        is_all = config.target == "*"
-        found = (
-            _without_counters(table, numeric())
-            if is_all
-            else _find_target(table, numeric(), free())
-        )
+        if config.target == "*":
+            found = _without_counters(table, numeric())
+        else:
+            found = _find_target(table, numeric(), free())
         named["target"] = claim("target", tuple(found))
     if config.past == "*":
         named["past"] = claim("past", tuple(_without_counters(table, numeric())))

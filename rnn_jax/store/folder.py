@@ -127,12 +127,7 @@ class RunFolder:
         return self.path / "trials" / name
 
     def records(self) -> dict[str, Record]:
-        # A folder with only a config is a trial whose planning was cut short.
-        names = [
-            path.name
-            for path in self._trial_folders("trials")
-            if any(file.name != "config.yaml" for file in path.glob("[!.]*"))
-        ]
+        names = [path.name for path in self._trial_folders("trials")]
         return {name: self.record(name) for name in sorted(names, key=lambda n: int(n[1:]))}
 
     def record(self, name: str) -> Record:
@@ -164,7 +159,13 @@ class RunFolder:
         return place
 
     def _trial_folders(self, parent: str) -> list[Path]:
-        return [path for path in self.path.glob(f"{parent}/t*") if re.fullmatch(r"t\d+", path.name)]
+        """One that holds only a config is no trial: its planning was cut short."""
+        return [
+            path
+            for path in self.path.glob(f"{parent}/t*")
+            if re.fullmatch(r"t\d+", path.name)
+            and any(file.name != "config.yaml" for file in path.glob("[!.]*"))
+        ]
 
     def write_record(self, record: Record) -> None:
         content = {key: value for key, value in vars(record).items() if key != "name"}
