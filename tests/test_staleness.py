@@ -1,6 +1,7 @@
 """A stored trial is reused exactly when the same numbers would be computed again."""
 
 import importlib
+import pkgutil
 import sys
 import types
 
@@ -11,10 +12,11 @@ import pandas as pd
 import pytest
 
 import rnn_jax
+import rnn_jax.data
 from rnn_jax.models.reweighting import Reweighting
 from rnn_jax.sweeping.compose import compose_trials
 from rnn_jax.sweeping.plan import Planner
-from rnn_jax.sweeping.provenance import source_digest
+from rnn_jax.sweeping.provenance import host_code, source_digest
 from tests.helpers import hourly_frame, snapshot
 
 CELL = """
@@ -125,3 +127,10 @@ def test_our_own_sources_count_without_their_comments_and_docstrings():
     plain = b"class A:\n    def f(self):\n        return 1\n"
     noted = b'"M."\nclass A:\n  "A."\n  def f(self):  # why\n    "F."\n    return (1)\n'
     assert source_digest(plain) == source_digest(noted) != source_digest(plain.replace(b"1", b"2"))
+
+
+@pytest.mark.parametrize("family", ["ridge", "stacked"])
+def test_all_code_that_prepares_data_counts_towards_staleness(family):
+    modules = [module.name for module in pkgutil.iter_modules(rnn_jax.data.__path__)]
+    assert "categories" in modules
+    assert {f"rnn_jax/data/{module}.py" for module in modules} <= host_code(family).keys()

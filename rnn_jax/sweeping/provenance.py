@@ -10,9 +10,9 @@ import rnn_jax
 
 NETWORK = "the network's computation"  # the key of `Trace.digest`
 
-_DATA = "calendar fill local_scale lookback periods prepare problem remove scale split windows"
-_EVERY_MODEL = [*(f"data/{name}" for name in _DATA.split()), "evaluation/metrics"]
-_EVERY_MODEL += ["evaluation/log_mean"]
+_PACKAGE = Path(rnn_jax.__file__).parent
+_EVERY_MODEL = [f"data/{file.stem}" for file in sorted(_PACKAGE.glob("data/[a-z]*.py"))]
+_EVERY_MODEL += ["evaluation/metrics", "evaluation/log_mean"]
 _NETWORKS = ["evaluation/ensemble", "evaluation/intervals"]
 _NETWORKS += ["training/cohort", "training/member", "training/step"]
 _TREES = ["models/baselines", "models/trees"]
@@ -46,7 +46,7 @@ def source_digest(source: bytes) -> str:
 
 @functools.cache
 def _own_digest(file: str) -> str:
-    return source_digest((Path(rnn_jax.__file__).parents[1] / file).read_bytes())
+    return source_digest((_PACKAGE.parent / file).read_bytes())
 
 
 @functools.cache
