@@ -139,7 +139,7 @@ def sweep(
         raise InputError(f"{key} belongs to the command line. Use rnn-jax train, or leave it out.")
     typed = Typed({*grid, *given})
     require(
-        frame is None or "data.path" not in {*grid, *given},
+        frame is None or "data.path" not in typed.keys,
         "The frame is the data, so path= would be ignored. Give only one of them.",
     )
     run: dict[str, Any] = {"wandb": {"mode": "disabled"}}
