@@ -3,7 +3,6 @@
 import logging
 import shutil
 import tempfile
-import unicodedata
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,128 +12,62 @@ import pandas as pd
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 
-from rnn_jax.config import DataConfig
+from rnn_jax.config.parse import parse
+from rnn_jax.config.part import TARGET
+from rnn_jax.config.run import RunConfig
+from rnn_jax.config.settings import keys_of
+from rnn_jax.config.trial import DataConfig
 from rnn_jax.errors import InputError, TrialsFailed, require
 from rnn_jax.evaluation.left_out import describe_left_out
-from rnn_jax.run_config import RunConfig
+from rnn_jax.experiments.compose import Composer, assign, explained_errors
+from rnn_jax.experiments.grid import grid as expand
+from rnn_jax.experiments.overrides import is_of_parts, python_value
+from rnn_jax.predictor import Predictor
 from rnn_jax.runtime import rare_collections
-from rnn_jax.settings import keys_of, parse
-from rnn_jax.store.files import flatten
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import ranked
-from rnn_jax.store.run import Run
-from rnn_jax.sweeping.backtest import Backtest, backtest
-from rnn_jax.sweeping.compose import assign, compose_trials, explained_errors
-from rnn_jax.sweeping.grid import grid as expand
-from rnn_jax.sweeping.overrides import python_value
 
 log = logging.getLogger(__name__)
 
-
-class Model(Run):
-    """A trained run or sweep. Methods use its best trial by validation unless one is named."""
-
-    @rare_collections()
-    def predict(
-        self,
-        frame: pd.DataFrame | None = None,
-        trial: str | None = None,
-        *,
-        path: str | Path | None = None,
-    ) -> pd.DataFrame:
-        """Forecasts past the end of `frame`, of the file at `path`, or of the training data."""
-        from rnn_jax.forecasting import forecast  # JAX is slow to import
-
-        name, frame = self.name(trial), self._frame_unless(frame, path)
-        rows, _ = forecast(self, name, frame, {"path": str(path)} if path else {})
-        return self._in_layout(rows, name, frame)
-
-    @rare_collections()
-    def backtest(
-        self,
-        frame: pd.DataFrame | None = None,
-        *,
-        folds: int = 4,
-        refit: bool = False,
-        stride: int = 1,
-        trial: str | None = None,
-        path: str | Path | None = None,
-    ) -> Backtest:
-        """Scores successive stretches of the test part. `frame` or `path` is the training data."""
-        frame, file = self._frame_unless(frame, path), str(path) if path else None
-        return backtest(self, self.name(trial), folds, refit, stride, frame, file)
-
-    @rare_collections()
-    def report(
-        self, path: str | Path, reference: Sequence[str] = (), tune: Sequence[str] | None = None
-    ) -> Path:
-        from rnn_jax.report.page import write_report  # Matplotlib is slow to import
-
-        return write_report(self, Path(path).expanduser(), reference, tune)
-
-    def save(self, path: str | Path) -> Path:
-        """Copies the run folder to a new place, from which `load` and the command line open it."""
-        path = Path(path).expanduser()
-        require(
-            not path.exists() or (path.is_dir() and not any(path.iterdir())),
-            f"{path} already holds something. Name a new folder.",
-        )
-        self.check(*self.records)
-        return Path(shutil.copytree(self.folder.path, path, dirs_exist_ok=True))
-
-    _frame: pd.DataFrame | None = None
-
-    def _frame_unless(self, frame: pd.DataFrame | None, path: object) -> pd.DataFrame | None:
-        require(frame is None or not path, "Give a frame or a path, not both.")
-        return self._frame if frame is None and not path else frame
-
-    def _in_layout(self, rows: pd.DataFrame, name: str, frame: pd.DataFrame | None) -> pd.DataFrame:
-        """A frame with unique_id and ds gets its forecasts under those names, and its own ids."""
-        data = self.config(name)["data"]
-        if (
-            frame is None
-            or (data["id"], data["time"]) != ("unique_id", "ds")
-            or "unique_id" not in frame
-        ):
-            return rows
-        ids = {
-            unicodedata.normalize("NFKC", str(value).strip()): value
-            for value in frame["unique_id"].unique()
-        }
-        rows = rows.assign(series=rows["series"].map(ids))
-        return rows.rename(columns={"series": "unique_id", "time": "ds"})
+load = Predictor.load
 
 
 def fit(
     frame: pd.DataFrame | None = None, settings: Mapping[str, Any] | None = None, **keys: Any
-) -> Model:
+) -> Predictor:
     """Trains one trial.
 
     `settings` takes the command line's keys, such as {"train.epochs": 5}. Keyword arguments are
     short for the keys without a dot (model, seed, out, data) and the data keys (target, horizon).
     Without `out`, the run lives in a temporary folder until it is saved.
     """
-    model = sweep(frame, {}, settings, **keys)
-    TrialsFailed.raise_for([record.status for record in model.records.values()])
-    return model
+    predictor, error = _train(frame, {}, {**(settings or {}), **keys})
+    TrialsFailed.raise_for(predictor.records.values(), error)
+    return predictor
 
 
-@rare_collections()
 def sweep(
     frame: pd.DataFrame | None,
     grid: Mapping[str, Sequence[Any] | str],
     settings: Mapping[str, Any] | None = None,
     **keys: Any,
-) -> Model:
+) -> Predictor:
     """Trains every combination of the values in `grid` or, with search.method, draws from them.
 
     A key's values are a list, or text such as "interval(0,0.5)". The other arguments are `fit`'s.
     """
-    from rnn_jax.sweeping.plan import Planner
-    from rnn_jax.sweeping.session import Session  # JAX is slow to import
-    from rnn_jax.sweeping.unused import Typed
+    return _train(frame, grid, {**(settings or {}), **keys})[0]
 
-    grid, given = _dotted(grid), flatten(_dotted({**(settings or {}), **keys}))
+
+@rare_collections()
+def _train(
+    frame: pd.DataFrame | None, grid: Mapping[str, Any], settings: Mapping[str, Any]
+) -> tuple[Predictor, BaseException | None]:
+    from rnn_jax.experiments.plan import Planner
+    from rnn_jax.experiments.session import Session  # JAX is slow to import
+    from rnn_jax.experiments.unused import Typed
+
+    grid, given = _dotted(grid), _flattened(_dotted(settings))
     for key in given.keys() & {"sweep", "size", "dry_run"}:
         raise InputError(f"{key} belongs to the command line. Use rnn-jax train, or leave it out.")
     typed = Typed({*grid, *given})
@@ -149,8 +82,10 @@ def sweep(
     overrides = [_override(key, [value]) for key, value in given.items()]
     overrides += [_override(key, values) for key, values in grid.items()]
 
+    composer = Composer()
+
     def launch(jobs: Sequence[Sequence[str]]) -> list[Record]:
-        composed = compose_trials(jobs)
+        composed = composer.trials(jobs)
         return session.run([job.trial for job in composed], [job.choices(grid) for job in composed])
 
     temporary = None if run.get("out") else tempfile.mkdtemp(prefix="rnn_jax_")
@@ -161,32 +96,32 @@ def sweep(
             if config.search.method == "grid":
                 launch(expand(overrides))
             else:
-                from rnn_jax.sweeping.search import run_search  # Optuna is slow to import
+                from rnn_jax.experiments.search import run_search  # Optuna is slow to import
 
-                run_search(config.search, overrides, launch)
+                run_search(config.search, overrides, composer, launch)
     except BaseException:
         if temporary:
             shutil.rmtree(temporary, ignore_errors=True)
         raise
-    model = Model(session.folder.path)
-    for settings_of_task in ranked(model.records.values()).values():
+    predictor = Predictor(session.folder.path)
+    for settings_of_task in ranked(predictor.records.values()).values():
         if lines := describe_left_out(settings_of_task[0].best.left_out):
             log.warning("%s", "\n".join(lines))
-    model._frame = None if frame is None else frame.copy(deep=False)
+    predictor._frame = None if frame is None else frame.copy(deep=False)
     if temporary:
-        weakref.finalize(model, shutil.rmtree, temporary, ignore_errors=True)
-    return model
-
-
-def load(path: str | Path) -> Model:
-    """Opens a run folder, whether Python or the command line wrote it."""
-    return Model(path)
+        weakref.finalize(predictor, shutil.rmtree, temporary, ignore_errors=True)
+    return predictor, session.first_error
 
 
 def _override(key: str, values: Any) -> Override:
     message = f"The grid's {key} must be a list of values or a range, not {values!r}."
     require(hasattr(values, "__len__") and len(values), message)
     text = values if isinstance(values, str) else ",".join(map(python_value, values))
+    classes = {value for value in values if callable(value)}
+    require(
+        len(set(map(python_value, classes))) == len(classes),
+        f"Two classes for {key} have one name. Rename one, or give it a setting to sweep.",
+    )
     with explained_errors():
         override = OverridesParser.create().parse_override(f"{key}={text}")
     require(override.is_sweep_override() or not isinstance(values, str), message)
@@ -195,3 +130,13 @@ def _override(key: str, values: Any) -> Override:
 
 def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {f"data.{k}" if k in keys_of(DataConfig) else k: value for k, value in settings.items()}
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Sections become dotted keys. A part stays whole, since it replaces the one before it."""
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        key = "model" if prefix + name == f"model.{TARGET}" else prefix + name
+        is_section = isinstance(value, Mapping) and not is_of_parts(key)
+        flat |= _flattened(value, f"{key}.") if is_section else {key: value}
+    return flat

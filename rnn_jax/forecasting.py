@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import NetworkConfig
 from rnn_jax.data.categories import with_indicators
-from rnn_jax.data.problem import window_shape
+from rnn_jax.data.features import Scaled
+from rnn_jax.data.problem import window_spec
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.log_mean import FACTORS
@@ -18,11 +18,11 @@ from rnn_jax.evaluation.predictions import prediction_rows, quantile_column
 from rnn_jax.io.read import Expected, read_dataset
 from rnn_jax.io.series import Dataset
 from rnn_jax.io.step import Step
-from rnn_jax.models.registry import build_baseline
+from rnn_jax.models.base import Baseline, Windows
 from rnn_jax.store.arrays import stored_preprocessing
 from rnn_jax.store.run import Run
 from rnn_jax.store.trials import check_file_exists, stored_trial
-from rnn_jax.stored_network import StoredNetwork
+from rnn_jax.stored_network import StoredNetwork, check_users_code
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,8 @@ def forecast(
     run: Run, name: str, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}
 ) -> tuple[pd.DataFrame, Dataset]:
     """The next `horizon` steps of each series in the data's units, and the series as read."""
-    trial = stored_trial(run, name, file)
+    trial = stored_trial(run.folder, name, file, to_train=False)
+    check_users_code(run, name, trial)
     stored = run.scaler(name)
     config, categories = trial.data, stored.get("levels", {})
     step = Step(**{**stored["step"], "slots": tuple(stored["step"].get("slots", ()))})
@@ -63,9 +64,15 @@ def forecast(
         with_indicators(dataset, categories), horizon, stored.get("static", ())
     )
     preprocessing = stored_preprocessing(stored, config, own)
-    steps = preprocessing.steps(extended)
+    arrays = preprocessing.arrays(extended)
+    if features := trial.model.features(config):
+        data = Scaled(
+            preprocessing.scaled(extended), config, tuple(stored["periods"]), np.array(own)
+        )
+        fitted = {name: np.array(values) for name, values in stored["features"].items()}
+        arrays = arrays._replace(features=features.by_step(fitted, data))
 
-    levels = getattr(trial.model, "quantiles", ())
+    levels = trial.model.levels
     ends = extended.bounds[1:] - horizon - 1
     to_end = ends[extended.series] - np.arange(len(extended.times))
     is_new = extended.clock >= np.array(stored["validated_until"])[own][extended.series]
@@ -73,22 +80,25 @@ def forecast(
     replayed &= extended.positions + 1 >= (config.history or 1)
     origins = np.flatnonzero((to_end == 0) | replayed).astype(np.int32)
     future = len(extended.future) if run.folder.format > 1 else 0  # see `flat_features`
-    shape, weights = window_shape(config, steps, origins, future), run.weights(name)
-    if isinstance(trial.model, NetworkConfig):
-        network = StoredNetwork(run, name, trial, shape, steps.change, len(origins))
-        scaled = network.predict(steps, origins)
+    spec = window_spec(config, arrays, origins, future)._replace(features=features)
+    weights = run.weights(name)
+    if isinstance(trial.model, Baseline):
+        scaled = trial.model.forecasts(weights, Windows(arrays, spec, origins))
     else:
-        scaled = build_baseline(trial).predict(weights, steps, shape, origins)[:, None]
+        scaled = StoredNetwork(run, name, trial, spec, weights, len(origins)).predict(
+            arrays, origins
+        )
     if levels:
-        scaled[:, 1:] = intervals.adapt(scaled, levels, weights, steps, shape, origins)
+        scaled[:, 1:] = intervals.adapt(scaled, levels, weights, arrays, spec, origins)
 
     rows = prediction_rows(extended, ends, horizon).drop(columns="actual")
     last = scaled[np.isin(origins, ends)]
-    windows = steps, ends, np.arange(len(ends))
+    windows = arrays, ends, np.arange(len(ends))
     factors = weights[FACTORS][own] if FACTORS in weights else None
     rows["forecast"] = preprocessing.unscale(last[:, 0], *windows, factors).ravel()
     for head, level in enumerate(levels, 1):
-        rows[quantile_column(level)] = preprocessing.unscale(last[:, head], *windows).ravel()
+        quantiles = preprocessing.unscale(last[:, head], *windows).ravel()
+        rows[quantile_column(level)] = trial.constrain(quantiles)
     require(
         np.isfinite(rows["forecast"]).all(),
         "The forecast is not finite: the data is far from what was trained on. Check its units.",

@@ -15,9 +15,9 @@ from timing import timed
 import rnn_jax
 from rnn_jax.data.problem import Problem
 from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.experiments.plan import Planner
 from rnn_jax.store.results import describe, ranked
 from rnn_jax.store.trials import stored_trial
-from rnn_jax.sweeping.plan import Planner
 
 SOME = np.s_[::11]
 
@@ -29,7 +29,7 @@ def chronos_forecasts(problem: Problem, history: int, python: str) -> np.ndarray
         given, made = Path(folder, "histories.npy"), Path(folder, "forecasts.npy")
         np.save(given, histories)
         peer = Path(__file__).with_name("chronos_peer.py")
-        timed([python, peer, given, problem.shape.horizon, made])
+        timed([python, peer, given, problem.spec.horizon, made])
         return np.load(made)
 
 
@@ -41,7 +41,7 @@ def main() -> None:
     options = parser.parse_args()
     run = rnn_jax.load(options.run)
     for settings in ranked(run.records.values()).values():
-        problem = Planner().job(stored_trial(run, settings[0].best.name)).problem
+        problem = Planner().job(stored_trial(run.folder, settings[0].best.name)).problem
         scorer = Scorer.of(problem, "test")
         actual, deviation = scorer.actual[SOME], scorer.deviation[SOME]
         forecasts = {
@@ -52,7 +52,7 @@ def main() -> None:
             for setting in settings
         }
         if options.peer_python:
-            history = options.history or problem.shape.history
+            history = options.history or problem.spec.history
             made = chronos_forecasts(problem, history, options.peer_python)
             forecasts[f"Chronos-2 reading {history}"] = [made[..., None]]
         for name, seeds in forecasts.items():

@@ -54,15 +54,18 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     import jax
     import pandas as pd
 
-    from rnn_jax import config
+    from rnn_jax.config import trial as config
+    from rnn_jax.config.kinds import ReweightingParts
+    from rnn_jax.config.run import EngineConfig
     from rnn_jax.data.problem import make_problem
     from rnn_jax.evaluation.metrics import Scorer
     from rnn_jax.io.series import Dataset
     from rnn_jax.io.step import Step
-    from rnn_jax.run_config import EngineConfig
+    from rnn_jax.models.seq2seq import Seq2Seq
+    from rnn_jax.models.stacked import Stacked
     from rnn_jax.training.engine import Engine
-    from rnn_jax.training.member import Member
     from rnn_jax.training.outcome import Observer, Outcome
+    from rnn_jax.training.trial_state import TrialState
 
     points, errors = case["points"], {}
     values, bounds = benchmark_series(points)[:, None], np.array([0, points])
@@ -72,19 +75,19 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     scorer = Scorer.of(problem, "test")
 
     class Scoring(Observer):
-        def finished(self, member: Member, outcome: Outcome) -> None:
+        def finished(self, trial_state: TrialState, outcome: Outcome) -> None:
             if outcome.test is None:
                 sys.exit(f"A trial {outcome.status}: {outcome.error}")
             forecast = problem.unscale(outcome.test[:, 0], "test")
-            errors[int(member.name)] = scorer.mse(forecast)
+            errors[int(trial_state.name)] = scorer.score("mse", forecast)
 
-    members = []
+    states = []
     for at, trial in enumerate(case["trials"]):
         shared = {"name": "", "hidden": case["hidden"], "unroll": options.unroll}
         shared |= {"depth": trial["depth"], "dropout": trial["dropout"]}
-        model = config.StackedConfig(**shared)
+        model = Stacked(**shared)
         if trial["model"] == "tau_mu":
-            model = config.AttentionConfig(**shared, reweight=("tau", "mu"))
+            model = Seq2Seq(**shared, reweight=ReweightingParts.of("tau,mu"))
         train = config.TrainConfig(
             lr=trial["lr"],
             batch=case["batch"],
@@ -95,14 +98,14 @@ def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
             precision=options.precision,
         )
         own = config.Trial(data=problem.config, model=model, train=train, seed=trial["seed"])
-        members.append(Member(str(at), own, problem))
+        states.append(TrialState(str(at), own, problem))
     engine = Engine(EngineConfig(mode="vmap"), Scoring())
     started = time.perf_counter()
-    engine.run(members)
+    engine.run(states)
     host_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "seconds": time.perf_counter() - started,
-        "test_mse": [errors[at] for at in range(len(members))],
+        "test_mse": [errors[at] for at in range(len(states))],
         "bytes": (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host_peak),
         "device": engine.placement.device_name,
     }

@@ -15,7 +15,7 @@ import pyarrow.csv
 from timing import benchmark_series, timed
 
 READERS = {
-    "rnn_jax": "from rnn_jax.config import ReadConfig as C; from rnn_jax.io.read import *;"
+    "rnn_jax": "from rnn_jax.config.trial import ReadConfig as C; from rnn_jax.io.read import *;"
     "read_dataset(C(path=sys.argv[1]))",
     "pandas": "import pandas; pandas.read_csv(sys.argv[1], parse_dates=['time'])",
 }

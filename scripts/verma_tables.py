@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 
+from rnn_jax.config.parse import parse_trial
 from rnn_jax.io.read import read_dataset
-from rnn_jax.settings import parse_trial
 from rnn_jax.store.run import Run
 
 DATASETS = ("australian_demand", "stock", "air_temperature")

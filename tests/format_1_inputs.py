@@ -42,3 +42,12 @@ def panel():
         pd.DataFrame({"unique_id": name, "ds": days[-len(y) :], "y": y.round(3)})
         for name, y in series.items()
     )
+
+
+def daily():
+    """Long enough for dates and look-backs, with gaps, covariates, and two rows to forecast."""
+    days, step = pd.date_range("2020-01-01", periods=802), np.arange(802)
+    heat, offer = np.cos(step * 2 * np.pi / 365), 1.0 * (step % 11 == 0)
+    y = 30 + 5 * np.sin(step * 2 * np.pi / 7) + 4 * heat + 3 * offer + np.sin(step**2)
+    y[(step % 97 < 4) | (step == 796) | (step >= 800)] = np.nan
+    return pd.DataFrame({"day": days, "y": y.round(3), "heat": heat.round(3), "offer": offer})

@@ -1,15 +1,23 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 
-from rnn_jax.config import DataConfig, ReadConfig
+import rnn_jax
+from rnn_jax.config.kinds import MODELS
+from rnn_jax.config.parse import model_class, parse, resolved
+from rnn_jax.config.trial import DataConfig, ReadConfig
 from rnn_jax.data.problem import make_problem
 from rnn_jax.io.read import read_dataset
 from rnn_jax.training.outcome import Observer
+
+ROOT = Path(__file__).resolve().parents[1]
+MODEL_CLASSES = [model_class({"family": family}) for family in MODELS]
 
 
 def hourly_frame(steps=400, seed=0, gaps=((30, 3), (240, 6), (330, 20))):
@@ -32,14 +40,44 @@ def problem_of(frame, **settings):
     return make_problem(config, dataset)
 
 
+def model_of(family, **settings):
+    return resolved(parse(model_class({"family": family}), {"family": family, **settings}))
+
+
+def bound(model, spec, batch, outputs=1):
+    """The model's network as a function of its parameters, and random ones for it."""
+    network = model.build(spec, outputs)
+    params = jax.eval_shape(lambda: network.init(jax.random.key(0), batch, None))["params"]
+    return jax.jit(lambda p: network.apply({"params": p}, batch, None)), randomised(params)
+
+
+def tiny_fit(settings, model="attention", frame=None, **keys):
+    tiny = {"model.hidden": 4, "train.epochs": 6, "train.lr": 0.02, "train.weight_decay": 0}
+    frame = hourly_frame() if frame is None else frame
+    return rnn_jax.fit(frame, tiny | settings, model=model, **{"history": 12, "horizon": 2, **keys})
+
+
 def randomised(params, seed=0):
     """No weight is zero or one, so that a dropped bias or a swapped axis shows."""
     rng = np.random.default_rng(seed)
     return jax.tree.map(lambda a: rng.normal(0, 0.5, a.shape).astype(a.dtype), params)
 
 
+def numpy_dense(layer, x):
+    return x @ layer["kernel"] + layer.get("bias", 0)
+
+
 def sigmoid(z):
     return 1 / (1 + np.exp(-z))
+
+
+def numpy_entmax(z, alpha):
+    """Peters et al. (2019), equation 13, with the threshold from a root finder."""
+
+    def weights(threshold):
+        return np.maximum((alpha - 1) * (z - z.max()) - threshold, 0) ** (1 / (alpha - 1))
+
+    return weights(brentq(lambda t: weights(t).sum() - 1, -1 - 1e-9, 0, xtol=1e-15))
 
 
 def numpy_cell(kind, weights, state, x):
@@ -77,8 +115,8 @@ class Collector(Observer):
     def __init__(self):
         self.outcomes = {}
 
-    def finished(self, member, outcome):
-        self.outcomes[member.name] = outcome
+    def finished(self, trial, outcome):
+        self.outcomes[trial.name] = outcome
 
 
 def start(*arguments, **environment):

@@ -4,11 +4,18 @@ import jax
 import numpy as np
 import pytest
 
-from rnn_jax.config import AttentionConfig
 from rnn_jax.data.windows import gather
-from rnn_jax.models.registry import build_network
 from rnn_jax.models.reweighting import Context, MuDecay, lags
-from tests.helpers import hourly_frame, numpy_layer, problem_of, randomised, sigmoid
+from tests.helpers import (
+    bound,
+    hourly_frame,
+    model_of,
+    numpy_entmax,
+    numpy_layer,
+    problem_of,
+    sigmoid,
+)
+from tests.helpers import numpy_dense as dense
 
 T, H = 9, 3
 
@@ -32,9 +39,6 @@ def factors(scorer, missing, origin, i, j):
 
 
 def literal_forecast(params, config, values, missing, origin, pad):
-    def dense(layer, x):
-        return x @ layer["kernel"] + layer.get("bias", 0)
-
     encoded = []
     for at in range(values.shape[1]):
         skip = missing[origin - T + 1 : origin + 1, at, None] if pad else None
@@ -50,16 +54,24 @@ def literal_forecast(params, config, values, missing, origin, pad):
     for i in range(1, H + 1):
         contexts = []
         for at, h in enumerate(encoded if config.attend else []):
-            scorer, e = params[f"scorer_{at}"], np.zeros(T)
-            for j in range(1, T + 1):
-                beta = scorer["v"][:, 0] @ np.tanh(
-                    s @ scorer["query"] + dense(scorer["key"], h[j - 1])
-                )
-                own = np.array(list(factors(scorer, missing[:, at], origin, i, j)))
-                e[j - 1] = (
-                    beta * own.prod() if config.combine == "multiply" else beta + (own - 1).sum()
-                )
-            contexts.append(np.exp(e) / np.exp(e).sum() @ h)
+            scorer, heads = params[f"scorer_{at}"], dict(config.score.settings)["heads"]
+            q, k = np.split(s @ scorer["query"], heads), np.split(dense(scorer["key"], h), heads, 1)
+            values_of = np.split(dense(scorer["value"], h) if heads > 1 else h, heads, 1)
+            for head in range(heads):
+                e = np.zeros(T)
+                for j in range(1, T + 1):
+                    if config.score.target == "dot":
+                        beta = q[head] @ k[head][j - 1] / np.sqrt(n / heads)
+                    else:
+                        beta = np.split(scorer["v"][:, 0], heads)[head] @ np.tanh(
+                            q[head] + k[head][j - 1]
+                        )
+                    own = np.array(list(factors(scorer, missing[:, at], origin, i, j)))
+                    is_product = config.combine == "multiply"
+                    e[j - 1] = beta * own.prod() if is_product else beta + (own - 1).sum()
+                is_sparse = config.normalize.target == "sparsemax"
+                weights = numpy_entmax(e, 2) if is_sparse else np.exp(e) / np.exp(e).sum()
+                contexts.append(weights @ values_of[head])
         context = np.concatenate(contexts) if contexts else ends
         drive = dense(decoder["cell"]["gates"], np.r_[y, context, s]).reshape(4, n)
         gate_i, gate_f, gate_o = sigmoid(
@@ -78,6 +90,9 @@ def literal_forecast(params, config, values, missing, origin, pad):
         ({"reweight": ("tau", "mu")}, "linear", "heat"),
         ({"reweight": ("tau", "mu")}, "pad", None),
         ({"reweight": ("tau", "mu_decay", "mu_thirds"), "combine": "add"}, "spline", None),
+        ({"reweight": "tau,mu", "score": "dot", "normalize": "sparsemax"}, "linear", None),
+        ({"reweight": "tau,mu", "score": {"_target_": "dot", "heads": 2}}, "pad", "heat"),
+        ({"reweight": "tau,mu", "score": {"_target_": "additive", "heads": 3}}, "linear", None),
     ],
 )
 def test_forecasts_match_the_slides(settings, fill, past):
@@ -85,14 +100,11 @@ def test_forecasts_match_the_slides(settings, fill, past):
         heat=hourly_frame(seed=1, gaps=[(38, 4)])["load"]
     )
     problem = problem_of(frame, history=T, horizon=H, fill=fill, target="load", past=past)
-    config = AttentionConfig(name="", hidden=4, **settings)
+    config = model_of("attention", hidden=6, **settings)
     origins = np.array([25, 34, 38, 42])  # no gap; one still open; one closed; one begun earlier
-    batch, network = (
-        gather(problem.steps, problem.shape, origins),
-        build_network(config, problem.shape),
-    )
-    params = randomised(jax.eval_shape(network.init, jax.random.key(0), batch)["params"])
-    got = jax.jit(network.apply)({"params": params}, batch)
+    batch = gather(problem.arrays, problem.spec, origins)
+    network, params = bound(config, problem.spec, batch)
+    got = network(params)[:, :, 0]
     missing = np.isnan(problem.dataset.values)
     for window, origin in enumerate(origins):
         expected = literal_forecast(
@@ -104,27 +116,23 @@ def test_forecasts_match_the_slides(settings, fill, past):
 @pytest.mark.parametrize("combine", ["multiply", "add"])
 def test_untrained_tau_and_mu_are_exactly_plain_attention(combine):
     problem = problem_of(hourly_frame())
-    batch = gather(problem.steps, problem.shape, np.arange(28, 40))
+    batch = gather(problem.arrays, problem.spec, np.arange(28, 40))
     plain, weighted = (
-        build_network(
-            AttentionConfig(name="", hidden=4, reweight=names, combine=combine), problem.shape
-        )
+        model_of("attention", hidden=4, reweight=names, combine=combine).build(problem.spec, 1)
         for names in ((), ("tau", "mu_decay", "mu_thirds"))
     )
-    params = jax.jit(weighted.init)(jax.random.key(0), batch)["params"]
-    np.testing.assert_array_equal(*(n.apply({"params": params}, batch) for n in (plain, weighted)))
+    params = {"params": jax.jit(weighted.init)(jax.random.key(0), batch, None)["params"]}
+    np.testing.assert_array_equal(*(n.apply(params, batch, None) for n in (plain, weighted)))
 
 
-def test_a_short_history_gives_the_forecast_of_a_shorter_window():
-    problem = problem_of(hourly_frame())
-    config, origins = AttentionConfig(name="", hidden=4), np.array([4])
-    shapes = problem.shape._replace(short=True), problem.shape._replace(history=5)
-    pairs = [(build_network(config, s), gather(problem.steps, s, origins)) for s in shapes]
-    params = randomised(jax.eval_shape(pairs[0][0].init, jax.random.key(0), pairs[0][1])["params"])
-    masked, shorter = (
-        jax.jit(network.apply)({"params": params}, batch) for network, batch in pairs
+@pytest.mark.parametrize("parts", [{}, {"cell": "lru", "normalize": "entmax"}, {"cell": "slstm"}])
+def test_a_short_history_gives_the_forecast_of_a_shorter_window(parts):
+    problem, model = problem_of(hourly_frame()), model_of("attention", hidden=4, **parts)
+    (masked, params), (shorter, _) = (
+        bound(model, spec, gather(problem.arrays, spec, np.array([4])))
+        for spec in (problem.spec._replace(short=True), problem.spec._replace(history=5))
     )
-    np.testing.assert_allclose(masked, shorter, atol=1e-5)
+    np.testing.assert_allclose(masked(params), shorter(params), atol=1e-5)
 
 
 def test_a_negative_mu_stays_finite_in_a_long_gap():

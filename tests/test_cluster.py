@@ -11,10 +11,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rnn_jax.run_config import EngineConfig
+from rnn_jax.config.run import EngineConfig
+from rnn_jax.experiments.executors.worker import Assignment, Worker
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.workers import Workers
-from rnn_jax.sweeping.crews.worker import Assignment, Worker
 from tests.helpers import finish, hourly_frame, snapshot, start
 
 SMALL = "model.hidden=4 model.depth=1 data.history=12 data.horizon=2 wandb.mode=disabled"

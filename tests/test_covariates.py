@@ -6,7 +6,7 @@ import pytest
 
 import rnn_jax
 from rnn_jax import InputError
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.io.read import read_dataset
 from tests.helpers import hourly_frame
 

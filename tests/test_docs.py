@@ -11,10 +11,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rnn_jax import config, run_config
-from rnn_jax.settings import MODEL_CLASSES, keys_of
-
-ROOT = Path(__file__).resolve().parents[1]
+from rnn_jax.config import run as run_config
+from rnn_jax.config import trial as config
+from rnn_jax.config.settings import keys_of
+from tests.helpers import MODEL_CLASSES, ROOT
 
 
 def page(name):
@@ -44,7 +44,7 @@ def test_the_quick_commands_run(name, cli, tmp_path, monkeypatch):
 def test_every_setting_is_in_the_reference():
     kinds = [config.DataConfig, config.TrainConfig, run_config.SearchConfig]
     kinds += [run_config.EngineConfig, run_config.ClusterConfig, run_config.WandbConfig]
-    kinds += [*MODEL_CLASSES.values()]
+    kinds += [*MODEL_CLASSES]
     keys = {f"{kind.section}.{key}" for kind in kinds for key in keys_of(kind)}
     sections = "|".join({kind.section for kind in kinds})
     assert set(re.findall(rf"`((?:{sections})\.\w+)`", page("config.md"))) == keys

@@ -1,4 +1,5 @@
 import logging
+import re
 import threading
 from dataclasses import replace
 
@@ -6,56 +7,63 @@ import jax
 import numpy as np
 import optax
 import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
 
-from rnn_jax.config import AttentionConfig, BaselineConfig, StackedConfig, TrainConfig, Trial
+from rnn_jax import compiler
+from rnn_jax.config.parse import parse, resolved
+from rnn_jax.config.run import EngineConfig
+from rnn_jax.config.trial import TrainConfig, Trial
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.models.baselines import Ridge
-from rnn_jax.run_config import EngineConfig
-from rnn_jax.training.blueprint import Blueprint
-from rnn_jax.training.cohort import Cohort
 from rnn_jax.training.engine import Engine
-from rnn_jax.training.layout import Layout
-from rnn_jax.training.member import Epoch, Member
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.program import Program
-from tests.helpers import Collector, hourly_frame, problem_of
+from rnn_jax.training.trace import Trace
+from rnn_jax.training.trial_batch import TrialBatch
+from rnn_jax.training.trial_state import TrialState
+from tests.helpers import Collector, hourly_frame, model_of, problem_of
 
 PROBLEM = problem_of(hourly_frame())
-GRU = StackedConfig(name="gru", cell="gru", hidden=4, depth=1)
+GRU = model_of("stacked", cell="gru", hidden=4, depth=1)
 
 
-def member(name="", model=GRU, seed=0, **train):
-    trial = Trial(
-        data=PROBLEM.config, model=model, train=TrainConfig(**{"epochs": 3, **train}), seed=seed
+def trial_state(name="", model=GRU, seed=0, **train):
+    train = resolved(parse(TrainConfig, {"epochs": 3, **train}))
+    problem = PROBLEM.with_features(model.features(PROBLEM.config))
+    return TrialState(
+        name, Trial(data=PROBLEM.config, model=model, train=train, seed=seed), problem
     )
-    return Member(name, trial, PROBLEM)
 
 
-def run(members, **engine):
+def initial_weights(trial):
+    program = Program(Trace(trial.config, trial.problem), Placement.choose(EngineConfig()))
+    program.executables(1)
+    return program.trace.named(program.initial_state(program.trace.hyper, {})[0])
+
+
+def run(trials, **engine):
     collector = Collector()
-    Engine(EngineConfig(**engine), collector).run(members)
+    Engine(EngineConfig(**engine), collector).run(trials)
     return collector.outcomes
 
 
 def company():
     return [
-        member("a", replace(GRU, dropout=0.2), lr=0.02),
-        member("b", seed=1, weight_decay=0.1, schedule="constant", epochs=2),
-        member("c", seed=2, clip=None, average=0.9),
-        member("wild", lr=1e30),
+        trial_state("a", replace(GRU, dropout=0.2), lr=0.02),
+        trial_state("b", seed=1, weight_decay=0.1, schedule="constant", epochs=2),
+        trial_state("c", seed=2, clip=None, average=0.9),
+        trial_state("wild", lr=1e30),
     ]
 
 
 @pytest.mark.parametrize(("loss", "cell"), [("mse", "lstm"), ("mae", "gru"), ("huber", "rnn")])
 def test_an_epoch_matches_a_plain_optax_loop(loss, cell):
     """The loop here has none of our compiler options. A width of 20 overflows the widest vector."""
-    model = StackedConfig(name=cell, cell=cell, hidden=20, depth=2)
+    model = model_of("stacked", cell=cell, hidden=20, depth=2)
     settings = {"huber_delta": 0.3, "weight_decay": 0.5, "clip": 0.2, "warmup": 0.5}
-    own = member(model=model, loss=loss, batch=64, epochs=1, **settings)
-    program = Program(Blueprint.of(own.trial, PROBLEM), PROBLEM, Placement.choose(EngineConfig()))
-    learner = program.learner
-    params = learner.layout.tree(program.initial_params(0))
+    own = trial_state(model=model, loss=loss, batch=64, epochs=1, **settings)
+    params, network = unflatten_dict(initial_weights(own), "/"), model.build(PROBLEM.spec, 1)
     rates = 0.01 * np.array([0.5, 1, 1, 0.5])  # two steps of warm-up, then a cosine over two
     optimiser = optax.chain(
         optax.clip_by_global_norm(0.2),
@@ -67,40 +75,42 @@ def test_an_epoch_matches_a_plain_optax_loop(loss, cell):
     )
 
     def objective(params, batch, target, seen):
-        error = (learner.network.apply({"params": params}, batch) - target)[seen]
+        error = (network.apply({"params": params}, batch, None)[:, :, 0] - target)[seen]
         return {"mse": error**2, "mae": abs(error), "huber": optax.huber_loss(error, delta=0.3)}[
             loss
         ].mean()
 
-    state, order = optimiser.init(params), own.order(64, program.order_shape)
+    state, order = optimiser.init(params), own.order(64, (4, 64))
     assert sorted(order[order >= 0]) == PROBLEM.origins.train.tolist()
     for origins in (row[row >= 0] for row in order):
-        windows = PROBLEM.steps, PROBLEM.shape, origins
+        windows = PROBLEM.arrays, PROBLEM.spec, origins
         gradient = jax.grad(objective)(params, gather(*windows), *gather_targets(*windows))
         updates, state = optimiser.update(gradient, state, params)
         params = optax.apply_updates(params, updates)
     got = run([own])[""].weights
-    for name, expected in learner.layout.named(learner.layout.join(params)).items():
+    for name, expected in flatten_dict(params, sep="/").items():
         np.testing.assert_allclose(got[name], expected, atol=1e-5)
 
 
 def test_tau_has_its_own_rate_and_no_weight_decay():
-    tau = AttentionConfig(name="", hidden=4, reweight="tau")
+    tau = model_of("attention", hidden=4, reweight="tau")
     step = {"epochs": 1, "batch": 256, "lr": 1e-3, "warmup": 0, "weight_decay": 100}
-    outcomes = run([member(str(factor), tau, reweight_lr=factor, **step) for factor in (0, 10)])
+    outcomes = run(
+        [trial_state(str(factor), tau, reweight_lr=factor, **step) for factor in (0, 10)]
+    )
     assert (outcomes["0"].weights["scorer_0/reweight_tau/tau"] == 1).all()
     moved = abs(outcomes["10"].weights["scorer_0/reweight_tau/tau"] - 1)
     assert np.median(moved) == pytest.approx(0.01, rel=0.05)  # Adam's first step is its rate
-    assert outcomes["10"].attention["attention"].sum(-1) == pytest.approx(1)
+    assert outcomes["10"].arrays["attention"].sum(-1) == pytest.approx(1)
 
 
 def test_early_stopping_keeps_the_best_validation_weights():
-    own = member(lr=0.5, schedule="constant", epochs=40, patience=2)
+    own = trial_state(lr=0.5, schedule="constant", epochs=40, patience=2)
     outcome = run([own])[""]
-    errors = [epoch.valid_mse for epoch in own.curve]
+    errors = [epoch["valid_mse"] for epoch in own.curve]
     assert len(errors) == np.argmin(errors) + 3 < 40
     forecast = PROBLEM.unscale(outcome.valid[:, 0], "valid")
-    assert Scorer.of(PROBLEM, "valid").mse(forecast) == min(errors)
+    assert Scorer.of(PROBLEM, "valid").score("mse", forecast) == min(errors)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +118,7 @@ def test_early_stopping_keeps_the_best_validation_weights():
     [({"mode": "threads"}, 0), ({"mode": "vmap"}, 1e-4), ({"mode": "vmap", "population": 3}, 1e-4)],
 )
 def test_a_trial_does_not_depend_on_its_company(engine, tolerance, caplog, monkeypatch):
-    monkeypatch.setattr(Cohort, "_should_shrink", lambda *_: False)
+    monkeypatch.setattr(TrialBatch, "_should_shrink", lambda *_: False)
     with caplog.at_level(logging.DEBUG, "rnn_jax"):
         together = run(company(), **engine)
     assert caplog.text.count("Compiling") == 1
@@ -118,18 +128,18 @@ def test_a_trial_does_not_depend_on_its_company(engine, tolerance, caplog, monke
         np.testing.assert_allclose(together[own.name].test, alone.test, rtol=0, atol=tolerance)
 
 
-def test_a_cohort_shrinks_or_splits_without_changing_results(monkeypatch):
-    expected, sizes, build = run(company()[:3]), [], Cohort.__init__
+def test_a_batch_of_trials_shrinks_or_splits_without_changing_results(monkeypatch):
+    expected, sizes, build = run(company()[:3]), [], TrialBatch.__init__
 
-    def cramped(self, program, members, places, observer):
+    def cramped(self, program, trials, places, observer):
         sizes.append(places)
         if places > 2:
             raise RuntimeError("RESOURCE_EXHAUSTED")
-        build(self, program, members, places, observer)
+        build(self, program, trials, places, observer)
 
-    monkeypatch.setattr(Cohort, "__init__", cramped)
+    monkeypatch.setattr(TrialBatch, "__init__", cramped)
     monkeypatch.setattr(
-        Cohort, "_should_shrink", lambda self, going, _: len(going) < len(self.members)
+        TrialBatch, "_should_shrink", lambda self, going, _: len(going) < len(self.trials)
     )
     for name, outcome in run(company()[:3], mode="vmap").items():
         np.testing.assert_allclose(outcome.test, expected[name].test, atol=1e-4)
@@ -138,17 +148,17 @@ def test_a_cohort_shrinks_or_splits_without_changing_results(monkeypatch):
 
 def test_a_trial_resumed_in_mid_epoch_is_identical(monkeypatch):
     def fresh():
-        return member(model=replace(GRU, dropout=0.2), batch=8)
+        return trial_state(model=replace(GRU, dropout=0.2), batch=8)
 
     class Stopping(Collector):
-        def save(self, member):
-            self.checkpoint = member.checkpoint()
-            if len(member.curve) == 1 and member.batch > 3:
+        def save(self, trial):
+            self.checkpoint = trial.checkpoint()
+            if len(trial.curve) == 1 and trial.batch > 3:
                 engine.interrupted.set()
 
     expected, stopping, resumed = run([fresh()])[""], Stopping(), fresh()
     with monkeypatch.context() as patch:
-        patch.setattr("rnn_jax.training.cohort.SAVE_SECONDS", 0)
+        patch.setattr("rnn_jax.training.trial_batch.SAVE_SECONDS", 0)
         engine = Engine(EngineConfig(mode="threads"), stopping)
         engine.run([fresh()])
     resumed.restore(stopping.checkpoint)
@@ -156,26 +166,58 @@ def test_a_trial_resumed_in_mid_epoch_is_identical(monkeypatch):
     np.testing.assert_array_equal(run([resumed], mode="threads")[""].test, expected.test)
 
 
-def test_cohorts_are_sized_to_fit_memory():
+def test_batches_of_trials_are_sized_to_fit_memory():
     placement = Placement.choose(EngineConfig(mode="vmap"))
     limit = (placement.devices[0].memory_stats() or {}).get("bytes_limit", 4 * 1024**3)
-    assert placement.cohort_size(10, lambda: 1000) == 10
-    assert placement.cohort_size(10, lambda: limit * len(placement.devices) // 6) == 4
+    assert placement.trials_at_once(10, lambda: 1000) == 10
+    assert placement.trials_at_once(10, lambda: limit * len(placement.devices) // 6) == 4
 
 
-@pytest.mark.parametrize("precision", ["tensorfloat32", "bfloat16"])
-def test_a_lower_precision_trains_to_nearly_the_same_forecasts(precision):
-    outcomes = run([member("full"), member("lower", precision=precision)])
-    np.testing.assert_allclose(outcomes["lower"].test, outcomes["full"].test, atol=0.05)
+@pytest.mark.parametrize(
+    ("precision", "asked"),
+    [("float32", "HIGHEST"), ("tensorfloat32", "HIGH"), ("bfloat16", "BF16_BF16_F32")],
+)
+def test_every_product_has_the_precision_asked_for(precision, asked):
+    own = trial_state(precision=precision)
+    found = re.findall(r"precision=\(?(?:Precision\.)?(\w+)", str(Trace(own.config, PROBLEM).train))
+    assert len(found) > 4 and set(found) == {asked}
+
+
+def test_bfloat16_trains_to_forecasts_that_are_near_but_not_equal():
+    wide = replace(GRU, hidden=64)  # a CPU multiplies the smallest matrices in float32
+    outcomes = run([trial_state("full", wide), trial_state("lower", wide, precision="bfloat16")])
+    assert 1e-5 < abs(outcomes["lower"].test - outcomes["full"].test).max() < 0.05
+
+
+@pytest.mark.parametrize(
+    "option", [{"xla_dropped_long_ago": 1}, {"xla_cpu_prefer_vector_width": "x"}]
+)
+def test_an_option_that_xla_refuses_costs_no_trial(monkeypatch, option):
+    expected = run([trial_state()])[""].test
+    monkeypatch.setattr(
+        "rnn_jax.training.program.cpu_options", lambda small: compiler.cpu_options(small) | option
+    )
+    monkeypatch.setitem(compiler.QUICK_TO_COMPILE, *next(iter(option.items())))
+    np.testing.assert_allclose(run([trial_state()])[""].test, expected, atol=1e-4)
 
 
 def test_each_network_of_an_ensemble_keeps_its_own_best_epoch():
-    layout, own = Layout({"a": np.zeros((2, 2)), "b": np.zeros(2)}, 2), member(patience=2, epochs=9)
+    own = trial_state(patience=2, epochs=9)
     for epoch, errors in enumerate([[3, 3], [1, 4], [2, 2], [2, 3]], 1):
-        own.record(Epoch(0, min(errors)), np.array(errors), np.full(6, epoch))
-    best = layout.named(own.best_params)
-    assert (best["a"].tolist(), best["b"].tolist()) == ([[2, 2], [3, 3]], [2, 3])
+        own.record({"train_loss": 0}, np.array(errors), np.full((2, 3), epoch))
+    assert own.best_params.tolist() == [[2, 2, 2], [3, 3, 3]]
     assert own.best_epoch == 3 and own.is_training
+
+
+def test_each_network_of_an_ensemble_is_clipped_on_its_own():
+    model, step = (
+        model_of("periodic", hidden=4, members=2),
+        {"batch": 256, "epochs": 1, "warmup": 0},
+    )
+    own = trial_state(model=model, optimizer="optax.sgd", lr=1, clip=0.01, **step)
+    before, after = initial_weights(own), run([own])[""].weights
+    moves = np.hstack([(after[name] - w).reshape(2, -1) for name, w in before.items()])
+    np.testing.assert_allclose(np.linalg.norm(moves, axis=1), 0.01, rtol=1e-3)
 
 
 def test_a_signal_does_not_wait_for_a_fit_that_cannot_be_interrupted(monkeypatch):
@@ -187,7 +229,7 @@ def test_a_signal_does_not_wait_for_a_fit_that_cannot_be_interrupted(monkeypatch
 
     monkeypatch.setattr(Ridge, "fit", fit)
     try:
-        engine.run([member(model=BaselineConfig(name="ridge", family="ridge"))])
+        engine.run([trial_state(model=Ridge())])
     finally:
         released.set()
     assert engine.observer.outcomes == {}

@@ -7,6 +7,7 @@ from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import shares_for
 from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.models.base import Fitting, Windows
 from rnn_jax.models.baselines import Ridge, SeasonalNaive
 from rnn_jax.models.trees import RandomForest
 from tests.helpers import hourly_frame, problem_of
@@ -48,14 +49,17 @@ def test_a_forecast_that_is_not_finite_is_not_skipped():
     scorer = Scorer.of(problem_of(hourly_frame()), "test")
     forecast = np.ones(scorer.actual.shape)
     forecast[0, 0] = np.nan
-    assert np.isnan([scorer.mse(forecast), *scorer.overall(forecast).values()]).all()
+    assert np.isnan([scorer.score("mse", forecast), *scorer.overall(forecast).values()]).all()
 
 
 def test_naive_baselines_repeat_earlier_values():
     problem, origins = problem_of(hourly_frame(), horizon=30, fill="fourier"), np.array([100, 335])
-    values = problem.steps.held[:, 0]
+    values = problem.arrays.forward_filled[:, 0]
     seasonal, naive = (
-        SeasonalNaive(p).predict({}, problem.steps, problem.shape, origins) for p in (24, 1)
+        SeasonalNaive().predict(
+            {}, Windows(problem.arrays, problem.spec._replace(period=p), origins)
+        )
+        for p in (24, 1)
     )
     np.testing.assert_array_equal(seasonal[0, :, 0], np.r_[values[77:101], values[77:83]])
     np.testing.assert_array_equal(naive[:, -1, 0], values[[100, 329]])
@@ -63,14 +67,19 @@ def test_naive_baselines_repeat_earlier_values():
 
 def training_table(problem):
     origins = problem.origins.train
-    y, seen = gather_targets(problem.steps, problem.shape, origins)
-    return gather(problem.steps, problem.shape, origins).values[..., 0], y[..., 0], seen[..., 0]
+    y, seen = gather_targets(problem.arrays, problem.spec, origins)
+    return gather(problem.arrays, problem.spec, origins).values[..., 0], y[..., 0], seen[..., 0]
+
+
+def fitting(problem, error):
+    train, valid, _ = (Windows(problem.arrays, problem.spec, o) for o in problem.origins)
+    return Fitting(train, valid, error, seed=3)
 
 
 def test_ridge_matches_scikit_learn_on_observed_targets():
     problem = problem_of(hourly_frame())
-    truth = problem.steps.held[problem.target_steps("valid")]
-    weights = Ridge().fit(problem, lambda forecast: ((forecast - truth) ** 2).mean())
+    truth = problem.arrays.forward_filled[problem.target_steps("valid")]
+    weights = Ridge().fit(fitting(problem, lambda forecast: ((forecast - truth) ** 2).mean()))
     x, y, seen = training_table(problem)
     for step in range(2):
         rows = seen[:, step]
@@ -82,11 +91,13 @@ def test_ridge_matches_scikit_learn_on_observed_targets():
 
 def test_a_stored_forest_predicts_like_scikit_learn():
     problem = problem_of(hourly_frame(gaps=()))
-    forest = RandomForest(trees=5, seed=3)
-    weights = forest.fit(problem, lambda forecast: 0)  # ties go to the first candidate
+    forest = RandomForest(trees=5)
+    weights = forest.fit(
+        data := fitting(problem, lambda forecast: 0)
+    )  # ties go to the first candidate
     x, y, _ = training_table(problem)
     peer = ensemble.RandomForestRegressor(5, min_samples_leaf=3, max_features=0.1, random_state=3)
-    got = forest.predict(weights, problem.steps, problem.shape, problem.origins.train)
+    got = forest.predict(weights, data.train)
     np.testing.assert_allclose(got[..., 0], peer.fit(x, y).predict(x), atol=1e-6)
 
 
@@ -94,7 +105,7 @@ def test_quantiles_keep_their_coverage_when_the_noise_grows():
     frame, levels = hourly_frame(8000, gaps=[(7000, 50)]), (0.1, 0.5, 0.9)
     frame.loc[6200:, "load"] += np.random.default_rng(1).normal(0, 15, 1800)
     problem = problem_of(frame)
-    steps, shape, (_, valid, test) = problem.steps, problem.shape, problem.origins
+    steps, shape, (_, valid, test) = problem.arrays, problem.spec, problem.origins
     calibration = intervals.calibrate(np.zeros((len(valid), 4, 2, 1)), levels, problem)
     quantiles = intervals.adapt(
         np.zeros((len(test), 4, 2, 1)), levels, calibration, steps, shape, test

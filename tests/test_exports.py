@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import rnn_jax
 from rnn_jax import InputError
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.io.read import read_dataset
 from rnn_jax.io.text import as_utf8
 

@@ -73,7 +73,7 @@ def test_any_missing_empty_or_cut_file_gets_a_message_from_every_command(train, 
     train()
     folder = tmp_path / "run"
     files = [folder / "run.json", *(folder / "trials/t000").iterdir()]
-    assert len(files) == 9
+    assert len(files) == 10
     for path in files:
         whole = path.read_bytes()
         at_a_line = whole[: whole.rfind(b"\n", 0, -1) + 1][:-1] + b"\n"
@@ -169,3 +169,18 @@ def test_format_1_trials_are_set_aside_before_the_folder_is_continued(format_1):
     assert list(continued(stale="retrain").records) == ["t006", "t007", "t008"]
     old = rnn_jax.load(format_1 / "run/stale/1")
     assert len(old.results) == 6 and old.config()["data"]["split_by"] == "series"
+
+
+def test_every_model_of_format_1_opens_reports_and_forecasts_as_it_did(format_1, cli):
+    expected = pd.read_csv(format_1 / "daily_forecasts.csv")
+    for (folder, trial), rows in expected.groupby(["run", "trial"]):
+        got = rnn_jax.load(format_1 / folder).predict(format_1_inputs.daily(), trial)
+        columns = got.filter(regex="forecast|^q").columns
+        assert len(columns) == rows.filter(regex="forecast|^q").notna().sum(axis=1).iloc[0]
+        np.testing.assert_allclose(got[columns], rows[columns], rtol=1e-5)
+    assert len(expected) == 2 * (13 + 4 + 2) and cli("report", format_1 / "models")[0] == 0
+    verdicts = pd.read_csv(format_1 / "models/report.csv").set_index("model")["verdict"]
+    assert verdicts["ridge"] == "reference" and verdicts["gru"] == "more seeds needed"
+    assert verdicts["naive"] == "not significant"  # it needs no seeds
+    with pytest.raises(rnn_jax.InputError, match="an earlier release"):
+        rnn_jax.load(format_1 / "models").predictions(part="valid")

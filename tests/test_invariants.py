@@ -70,8 +70,8 @@ def test_the_data_and_model_layers_import_neither_hydra_nor_wandb():
 
 
 def test_imports_point_one_way():
-    order = "__init__ __main__ cli commands api sweeping report forecasting stored_network"
-    order += " mirror tracking store training evaluation models data io settings run_config config"
+    order = "__init__ __main__ cli api predictor parts experiments report forecasting"
+    order += " stored_network tracking store training evaluation models data io config compiler"
     order += " runtime resources errors"
     rank, package = order.split().index, Path(rnn_jax.__file__).parent
     upward = [

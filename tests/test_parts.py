@@ -13,12 +13,8 @@ import rnn_jax
 from rnn_jax.models.cells import ElmanCell
 from rnn_jax.models.layers import Recurrent
 from rnn_jax.models.reweighting import Reweighting
-from tests.helpers import hourly_frame, randomised
-
-
-def fit(settings, model="attention"):
-    tiny = {"model.hidden": 4, "train.epochs": 6, "train.lr": 0.02, "train.weight_decay": 0}
-    return rnn_jax.fit(hourly_frame(), tiny | settings, model=model, history=12, horizon=2)
+from tests.helpers import randomised
+from tests.helpers import tiny_fit as fit
 
 
 class Rectified(ElmanCell):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnn_jax import InputError
-from rnn_jax.config import ReadConfig, Source
+from rnn_jax.config.trial import ReadConfig, Source
 from rnn_jax.io import unpack
 from rnn_jax.io.files import read_table
 from rnn_jax.io.read import read_dataset

@@ -3,15 +3,23 @@ import jax
 import numpy as np
 import pytest
 
-from rnn_jax.config import StackedConfig
+from rnn_jax.config.kinds import CellPart
 from rnn_jax.data.windows import gather
-from rnn_jax.models.dropout import Dropout, drop
+from rnn_jax.models.dropout import drop, step_key
 from rnn_jax.models.layers import Recurrent
 from rnn_jax.models.recurrence import Loop, run_cell
-from rnn_jax.models.registry import CELLS, build_network
-from tests.helpers import hourly_frame, numpy_cell, numpy_layer, problem_of, randomised
+from tests.helpers import (
+    bound,
+    hourly_frame,
+    model_of,
+    numpy_cell,
+    numpy_layer,
+    problem_of,
+    randomised,
+)
 
 TIME, BATCH, INPUTS, HIDDEN = 7, 2, 3, 5
+CELLS = {name: CellPart(name).definition for name in ("rnn", "lstm", "gru")}
 
 
 def weights_of(kind):
@@ -67,23 +75,21 @@ def test_any_flax_cell_is_scanned_and_repeats_its_state_when_skipped():
 @pytest.mark.parametrize("fill", ["linear", "pad"])
 def test_narrowing_stack_matches_numpy(fill):
     problem = problem_of(hourly_frame(), fill=fill)
-    config = StackedConfig(name="", cell="lstm", hidden=8, depth=3, narrow=0.5)
-    batch = gather(problem.steps, problem.shape, np.array([20, 36]))
-    network = build_network(config, problem.shape)
-    params = randomised(jax.eval_shape(network.init, jax.random.key(0), batch)["params"])
+    config = model_of("stacked", cell="lstm", hidden=8, depth=3, narrow=0.5)
+    batch = gather(problem.arrays, problem.spec, np.array([20, 36]))
+    network, params = bound(config, problem.spec, batch)
     x, skip = batch.values.swapaxes(0, 1), ~batch.observed[..., 0].T if fill == "pad" else None
     for layer, width in enumerate([8, 4, 2]):
         x = numpy_layer("lstm", params[f"layer_{layer}"]["cell"], x, skip)
         assert x.shape[-1] == width
     expected = x[-1] @ params["head"]["kernel"] + params["head"]["bias"]
-    got = jax.jit(network.apply)({"params": params}, batch)
-    np.testing.assert_allclose(got[..., 0], expected, atol=1e-5)
+    np.testing.assert_allclose(network(params)[..., 0, 0], expected, atol=1e-5)
 
 
 def test_dropout_has_the_right_rate_and_independent_masks():
     def mask(rate=0.3, seed=0, step=0, site=0):
-        dropout = Dropout.at_step(*map(jax.numpy.asarray, (rate, np.uint32(seed), step)))
-        return np.asarray(drop(np.ones(200_000, "float32"), dropout, site))
+        key = step_key(np.uint32(seed), jax.numpy.asarray(step))
+        return np.asarray(drop(np.ones(200_000, "float32"), rate, key, site))
 
     first = mask()
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.005)

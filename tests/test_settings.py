@@ -2,18 +2,15 @@
 
 import functools
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import rnn_jax
-from rnn_jax.config import DataConfig, ReadConfig, TrainConfig
-from rnn_jax.settings import MODEL_CLASSES, keys_of
-from rnn_jax.sweeping.compose import compose_trials
-from rnn_jax.training.layout import Layout
-from rnn_jax.training.step import clipped, huber_shares
-from tests.helpers import hourly_frame
+from rnn_jax.config.settings import keys_of
+from rnn_jax.config.trial import DataConfig, ReadConfig, TrainConfig
+from rnn_jax.experiments.compose import Composer
+from tests.helpers import MODEL_CLASSES, hourly_frame, model_of
 
 GRU = {"model": "gru", "model.hidden": 4, "train.epochs": 3, "train.loss": "huber"}
 TAU = {"model": "tau", "model.hidden": 4, "train.epochs": 2}
@@ -45,6 +42,9 @@ CHANGES = {
     "model.narrow": (GRU, 0.5),
     "model.dropout": (GRU, 0.2),
     "model.quantiles": (GRU, [0.5]),
+    "model.head": (GRU | {"train.loss": "mse"}, "gaussian"),
+    "model.score": (TAU, "dot"),
+    "model.normalize": (TAU, "sparsemax"),
     "model.attend": (TAU | {"model.reweight": ()}, False),
     "model.reweight": (TAU, ["tau", "mu"]),
     "model.combine": (TAU, "add"),
@@ -57,6 +57,12 @@ CHANGES = {
     "model.dates": (PERIODIC, False),
     "model.trees": ({"model": "random_forest", "model.trees": 2}, 3),
     "train.lr": (GRU, 0.02),
+    "train.optimizer": (GRU, "lion"),
+    "train.metric": (
+        GRU | {"model.quantiles": (0.5,), "train.epochs": 30, "train.lr": 0.3, "train.patience": 2},
+        "pinball",
+    ),
+    "train.freeze": (GRU, "layer_0"),
     "train.batch": (GRU, 16),
     "train.epochs": (GRU, 2),
     "train.steps": (GRU | {"train.epochs": None, "train.steps": 50}, 150),
@@ -71,8 +77,8 @@ CHANGES = {
     "train.average": (GRU, 0.9),
     "train.precision": (GRU, "bfloat16"),
 }
-# They name the model, or change only the compiled code. test_read.py has the keys that read files.
-OTHERS = {"model.name", "model.family", "model.unroll", "data.remove"}
+# They name the model, or have tests of their own. test_read.py has the keys that read files.
+OTHERS = {"model.name", "model.family", "model.unroll", "data.remove", "train.init"}
 
 
 @functools.cache
@@ -93,7 +99,7 @@ def test_every_setting_changes_the_result(key):
 
 
 def test_the_list_of_settings_is_complete():
-    kinds = [DataConfig, TrainConfig, *MODEL_CLASSES.values()]
+    kinds = [DataConfig, TrainConfig, *MODEL_CLASSES]
     keys = {f"{kind.section}.{key}" for kind in kinds for key in keys_of(kind)}
     assert keys - {*CHANGES, *OTHERS} == {f"data.{key}" for key in keys_of(ReadConfig)}
 
@@ -127,6 +133,10 @@ def test_unrolling_changes_the_program_and_not_the_result():
         "engine.mode=vmap engine.workers=1",
         "model=attention +without=tau",
         "+without=lookback",
+        "model.head=gaussian train.loss=mae",
+        "model.cell=min_gru model.unroll=2",
+        "model=attention model.attend=false model.score.heads=2",
+        "data.split=[0.8,0,0.2] train.patience=3",
     ],
 )
 def test_a_setting_that_would_change_nothing_is_refused(train, tmp_path, arguments):
@@ -150,21 +160,16 @@ def test_a_setting_that_some_trials_use_is_skipped_aloud_by_the_others(train):
     ],
 )
 def test_without_takes_away_and_adds_nothing(model, without, left):
-    ((trial, _),) = compose_trials([[f"model={model}", f"+without={without}"]])
-    assert trial.model.reweight == left
+    ((trial, _),) = Composer().trials([[f"model={model}", f"+without={without}"]])
+    assert tuple(dict(trial.model.reweight.settings)) == left
 
 
 def test_the_mixed_loss_is_half_hubers_for_any_number_of_networks():
+    def huber_shares(count):
+        return model_of("periodic", members=count).huber_share.ravel()
+
     assert all(huber_shares(count).mean() == 0.5 for count in range(1, 10))
     assert huber_shares(2).tolist() == [0, 1] and huber_shares(8).tolist() == [0, 0, 1, 1] * 2
-
-
-def test_each_network_of_an_ensemble_is_clipped_on_its_own():
-    own = {"a": np.array([[3.0, 0], [0.03, 0]]), "b": np.array([4.0, 0.04])}  # norms 5 and 0.05
-    layout = Layout(own, networks=2)
-    of_the_mean = layout.join(jax.tree.map(lambda g: g / 2, own))
-    got = 2 * clipped(of_the_mean, 1.0, layout.networks)
-    np.testing.assert_allclose(got, [0.6, 0, 0.8, 0.03, 0, 0.04], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

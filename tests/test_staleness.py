@@ -13,10 +13,10 @@ import pytest
 
 import rnn_jax
 import rnn_jax.data
+from rnn_jax.experiments.compose import Composer
+from rnn_jax.experiments.plan import Planner
 from rnn_jax.models.reweighting import Reweighting
-from rnn_jax.sweeping.compose import compose_trials
-from rnn_jax.sweeping.plan import Planner
-from rnn_jax.sweeping.provenance import host_code, source_digest
+from rnn_jax.store.provenance import host_code, source_digest
 from tests.helpers import hourly_frame, snapshot
 
 CELL = """
@@ -116,7 +116,7 @@ def test_new_data_can_be_retrained_on(train, tmp_path):
 
 
 def test_a_login_node_and_an_accelerator_agree_on_the_digest(monkeypatch):
-    ((trial, _),) = compose_trials([["model=tau_mu", "data.history=6", "data.horizon=2"]])
+    ((trial, _),) = Composer().trials([["model=tau_mu", "data.history=6", "data.horizon=2"]])
     here = Planner(hourly_frame()).job(trial).code
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     assert Planner(hourly_frame()).job(trial).code == here
@@ -129,8 +129,43 @@ def test_our_own_sources_count_without_their_comments_and_docstrings():
     assert source_digest(plain) == source_digest(noted) != source_digest(plain.replace(b"1", b"2"))
 
 
-@pytest.mark.parametrize("family", ["ridge", "stacked"])
+@pytest.mark.parametrize("family", ["ridge", "gru"])
 def test_all_code_that_prepares_data_counts_towards_staleness(family):
     modules = [module.name for module in pkgutil.iter_modules(rnn_jax.data.__path__)]
+    ((trial, _),) = Composer().trials([[f"model={family}"]])
     assert "categories" in modules
-    assert {f"rnn_jax/data/{module}.py" for module in modules} <= host_code(family).keys()
+    assert {f"rnn_jax/data/{module}.py" for module in modules} <= host_code(trial).keys()
+
+
+BASELINE = """
+import numpy as np
+from rnn_jax.parts import Baseline
+from leak_helper import leak
+
+class Leaky(Baseline):
+    def predict(self, weights, windows):
+        values = windows.inputs().values
+        return leak(values[:, -2:], values[:, -4:-2])
+"""
+
+
+def test_a_users_baseline_is_followed_into_its_helpers(train, cli, write, tmp_path):
+    write(BASELINE)
+    train("model=leaky.Leaky")
+    write(
+        BASELINE.replace("):\n        v", '):\n        "Why."\n        v'),
+        HELPER.replace("old", "a"),
+    )
+    assert "0 trials" in train("model=leaky.Leaky")
+    write(BASELINE, HELPER.replace("0.5 * old", "0.1 * old"))
+    assert "the code has changed in leaky.Leaky" in train("model=leaky.Leaky", status=2)
+    assert "code has changed" in cli("forecast", tmp_path / "run")[1]
+
+
+def test_a_new_default_of_a_traced_setting_is_noticed(train, write):
+    cell = CELL.replace("@staticmethod\n    def step(", "rate: Traced = 1.0\n    def step(self, ")
+    cell = "from rnn_jax.parts import Traced" + cell.replace("(leak(", "(self.rate * leak(")
+    write(cell)
+    train("model.cell=leaky.Leaky")
+    write(cell.replace("1.0", "0.5"))
+    assert "model.cell.rate was 1.0 and is now 0.5" in train("model.cell=leaky.Leaky", status=2)

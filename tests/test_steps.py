@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rnn_jax
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.io.read import read_dataset
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import rnn_jax
+from rnn_jax.store import provenance
 from rnn_jax.store.files import write_atomically
 from rnn_jax.store.folder import RunFolder
-from rnn_jax.sweeping import provenance
 from tests.helpers import finish, hourly_frame, snapshot, start
 
 
@@ -46,7 +46,7 @@ def test_a_stale_trial_is_named_and_left_alone(train, tmp_path, monkeypatch, cha
         )
         message = "the code has changed in rnn_jax/models/baselines.py"
     else:
-        arguments += ["data.history=13", *["-m", "seed=1,2"] * ("seed" in change)]
+        arguments += ["data.history=13", *(["-m", "seed=1,2"] if "seed" in change else [])]
     assert message in train(*arguments, status=2)
     assert snapshot(tmp_path / "run") == before
     assert len(rnn_jax.load(tmp_path / "run").predict()) == 2

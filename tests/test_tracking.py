@@ -28,7 +28,8 @@ def test_each_trial_is_an_offline_run_when_logged_out(train, series_file, tmp_pa
         "wandb.tags=a,b",
         "wandb.log_weights=true",
     ]
-    output = train("-m", "model=gru,tau", "train.lr=0.3", "train.epochs=4", *tracking)
+    prior = "model.reweight.bump=examples.priors.VonMises"
+    output = train("-m", "model=gru,tau", "train.lr=0.3", "train.epochs=4", prior, *tracking)
     assert "Weights & Biases (offline)" in output
     runs = {path.name.rpartition("-")[2]: path for path in tmp_path.glob("run/wandb/offline-run-*")}
     assert runs.keys() == {"t000", "t001", "results"}
@@ -42,6 +43,10 @@ def test_each_trial_is_an_offline_run_when_logged_out(train, series_file, tmp_pa
         assert len(curve) == 4 and run["summary"]["valid_mse"] == pytest.approx(min(curve))
         assert run["summary"]["test_mse"] == pytest.approx(row.test_mse)
     assert run["summary"]["tau"]["nrows"] == run["summary"]["attention_by_lag"]["nrows"] == 13
+    assert run["summary"]["log/prior"]["nrows"] == 12
+    heights = leet("history", runs["t001"], "--keys", "log/height")["rows"]
+    curves = rnn_jax.load(tmp_path / "run").curves("t001")
+    assert [row["log/height"] for row in heights] == pytest.approx(curves["log/height"].tolist())
     assert leet("summary", runs["results"])["summary"]["results"]["nrows"] == 2
 
     logs = [next(path.glob("*.wandb")).read_bytes() for path in runs.values()]

@@ -1,4 +1,5 @@
 import json
+import re
 
 import jax
 import numpy as np
@@ -6,10 +7,10 @@ import pandas as pd
 import pytest
 
 import rnn_jax
+from rnn_jax.experiments.compose import Composer
 from rnn_jax.resources import bundled
-from rnn_jax.sweeping.compose import compose_trials
 from rnn_jax.training.trace import Trace
-from tests.helpers import finish, hourly_frame, start
+from tests.helpers import finish, hourly_frame, snapshot, start
 
 
 def results(tmp_path, name="run"):
@@ -160,7 +161,9 @@ def test_every_sweep_file_resolves(cli, tmp_path, sweep, size):
 
 def test_named_datasets_carry_their_protocols():
     names = [path.stem for path in (bundled("conf") / "data").glob("*.yaml")]
-    data = {c.trial.data.name: c.trial.data for c in compose_trials([[f"data={n}"] for n in names])}
+    data = {
+        c.trial.data.name: c.trial.data for c in Composer().trials([[f"data={n}"] for n in names])
+    }
     assert (data["air_temperature"].target, data["air_temperature"].missing_value) == ("T", -200)
     assert (data["stock"].history, data["stock"].scale, data["stock"].limit) == (40, "minmax", 5672)
     assert data["demo"] == type(data["demo"])()
@@ -243,7 +246,10 @@ def test_a_search_stays_in_range_and_replays_when_widened(train, tmp_path, metho
         "train.lr=tag(log,interval(1e-4,1e-1))",
     ]
     train(*space, "search.trials=8")
-    assert "4 finished earlier" * (method == "tpe") in train(*space, "search.trials=12")
+    before = snapshot(tmp_path / "run/trials")
+    counts = re.findall(r"To run: (\d+) trials", train(*space, "search.trials=12"))
+    assert counts == {"random": ["4"], "tpe": ["0", "0", "4"]}[method]
+    assert before.items() < snapshot(tmp_path / "run/trials").items()
     train(*space, "search.trials=12", f"out={tmp_path / 'whole'}")
     pd.testing.assert_frame_equal(
         *(results(tmp_path, n).drop(columns="seconds") for n in ("run", "whole"))

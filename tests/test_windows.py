@@ -3,19 +3,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rnn_jax.config import RemoveConfig
+from rnn_jax.config.trial import RemoveConfig
 from rnn_jax.data.periods import autocorrelation, find_periods
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.io.describe import longest_gaps
 from rnn_jax.io.step import HOUR, Step
+from rnn_jax.models.periodic.features import SeasonalFeatures
 from tests.helpers import hourly_frame, problem_of
 
 FILLS = ["linear", "spline", "fourier", "pad"]
 
 
 def window(problem, origin):
-    values = gather(problem.steps, problem.shape, np.array([origin])).values
-    return problem.preprocessing.unscale(values, problem.steps, [origin], [0])[0, :, 0]
+    values = gather(problem.arrays, problem.spec, np.array([origin])).values
+    return problem.preprocessing.unscale(values, problem.arrays, [origin], [0])[0, :, 0]
 
 
 def test_windows_belong_to_the_part_that_holds_all_their_targets():
@@ -38,7 +39,7 @@ def test_scalers_come_from_observed_training_values():
     frame = hourly_frame()
     train = frame["load"][:225]
     standard, minmax = (
-        problem_of(frame, scale=s).steps.held[300, 0] for s in ("standard", "minmax")
+        problem_of(frame, scale=s).arrays.forward_filled[300, 0] for s in ("standard", "minmax")
     )
     assert standard == pytest.approx((frame["load"][300] - train.mean()) / train.std(ddof=0))
     assert minmax == pytest.approx((frame["load"][300] - train.min()) / (train.max() - train.min()))
@@ -72,20 +73,20 @@ def test_fourier_fill_recovers_a_cycle_across_a_long_gap():
 def test_no_window_sees_past_its_origin(fill):
     frame = hourly_frame(gaps=[(0, 2), (5, 1), (7, 9), (18, 1), (20, 15)])
     problem = problem_of(frame, fill=fill)
-    shape = problem.shape._replace(short=True)
+    shape = problem.spec._replace(short=True)
     for origin in range(40):
         for later in (np.nan, 1e3):
             dataset = problem_of(frame).dataset
             dataset.values[origin + 1 :] = later
-            changed = gather(problem.preprocessing.steps(dataset), shape, np.array([origin]))
-            original = gather(problem.steps, shape, np.array([origin]))
+            changed = gather(problem.preprocessing.arrays(dataset), shape, np.array([origin]))
+            original = gather(problem.arrays, shape, np.array([origin]))
             jax.tree.map(np.testing.assert_array_equal, changed, original)
             assert np.isfinite(changed.values).all()
 
 
 def test_filled_values_are_not_targets():
     problem = problem_of(hourly_frame())
-    assert gather_targets(problem.steps, problem.shape, np.array([28, 31]))[1][..., 0].tolist() == [
+    assert gather_targets(problem.arrays, problem.spec, np.array([28, 31]))[1][..., 0].tolist() == [
         [True, False],
         [False, True],
     ]
@@ -93,7 +94,7 @@ def test_filled_values_are_not_targets():
 
 def test_memory_does_not_grow_with_history():
     sizes = [
-        sum(a.nbytes for a in jax.tree.leaves(problem_of(hourly_frame(), history=h).steps))
+        sum(a.nbytes for a in jax.tree.leaves(problem_of(hourly_frame(), history=h).arrays))
         for h in (4, 100)
     ]
     assert sizes[0] == sizes[1]
@@ -112,7 +113,7 @@ def test_removal_is_seeded_hidden_from_training_and_leaves_the_test_targets(kind
     np.testing.assert_array_equal(first.units.deviation, whole.units.deviation)
     spoiled = frame.assign(load=frame["load"].mask(first.removed[:, 0], 7.0))
     hidden = problem_of(spoiled, remove=first.config.remove)
-    jax.tree.map(np.testing.assert_array_equal, hidden.steps, first.steps)
+    jax.tree.map(np.testing.assert_array_equal, hidden.arrays, first.arrays)
     if kind == "gaps":
         first.dataset.values[first.removed] = np.nan
         lengths = [length for _, length in longest_gaps(first.dataset, 1000)]
@@ -146,11 +147,14 @@ def test_periods_are_found_where_there_are_some():
 def test_the_look_back_averages_earlier_cycles_of_its_own_series_up_to_the_origin(horizon):
     frames = [hourly_frame(seed=seed).assign(site=f"s{seed}") for seed in range(2)]
     problem = problem_of(pd.concat(frames), id="site", horizon=horizon, lookback=True)
-    assert problem.preprocessing.lookback == (24,)
+    problem = problem.with_features(SeasonalFeatures())
+    assert problem.fitted_features["lookback"].tolist() == [24]
     own = frames[1]["load"]
     scaled = ((own - own[:225].mean()) / own[:225].std(ddof=0)).to_numpy()
     for step in (10, 78, 290, 399):
         earlier = [at for at in range(step, -1, -24) if at <= step - horizon][:8]
         seen = [(scaled[at], 0.8**k) for k, at in enumerate(earlier) if not np.isnan(scaled[at])]
         expected = sum(v * w for v, w in seen) / sum(w for _, w in seen) if seen else 0
-        assert problem.steps.lookback[400 + step, 0, 0] == pytest.approx(expected, abs=1e-5)
+        assert problem.arrays.features["lookback"][400 + step, 0, 0] == pytest.approx(
+            expected, abs=1e-5
+        )

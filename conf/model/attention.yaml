@@ -6,7 +6,9 @@ model:
   hidden: 32
   dropout: 0.0
   attend: true
-  reweight: []
+  score: additive
+  normalize: softmax
+  reweight: null
   combine: multiply
   positions: false
 train:

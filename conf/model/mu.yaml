@@ -4,4 +4,4 @@ defaults:
   - attention
   - _self_
 model:
-  reweight: [mu]
+  reweight: mu

@@ -12,7 +12,9 @@ model:
   direct: true
   dates: true
   attend: true
-  reweight: [tau, mu]
+  score: additive
+  normalize: softmax
+  reweight: tau,mu  # as text, so that both a list and a mapping can replace it
   combine: add
   quantiles: [0.1, 0.5, 0.9]
 train:

@@ -4,4 +4,4 @@ defaults:
   - attention
   - _self_
 model:
-  reweight: [tau]
+  reweight: tau

@@ -4,4 +4,4 @@ defaults:
   - attention
   - _self_
 model:
-  reweight: [tau, mu]
+  reweight: tau,mu  # as text, so that both a list and a mapping can replace it

@@ -1,2 +1,2 @@
 # @package _global_
-model: {attend: false, reweight: []}
+model: {attend: false, reweight: null}

@@ -3,7 +3,7 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
-from rnn_jax.sweeping import launcher, sweeper
+from rnn_jax.experiments import launcher, sweeper
 
 
 class PopulationLauncher(launcher.PopulationLauncher):

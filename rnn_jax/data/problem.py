@@ -1,26 +1,26 @@
 """A forecasting problem: the series, its split, its fitted preprocessing and its windows."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from rnn_jax.config import DataConfig
+from rnn_jax.config.trial import DataConfig
 from rnn_jax.data.categories import training_levels, with_indicators
+from rnn_jax.data.features import Features, Scaled
 from rnn_jax.data.periods import find_periods
 from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.remove import removed_values
 from rnn_jax.data.scale import Units, fit_units, measurable
 from rnn_jax.data.split import PART_NAMES, TEST, TRAIN, VALID, Origins, find_origins, split_parts
-from rnn_jax.data.windows import Shape, Steps
+from rnn_jax.data.windows import SeriesArrays, WindowSpec
 from rnn_jax.errors import require
 from rnn_jax.io.series import Dataset
 from rnn_jax.io.step import DAY
 
 Part = Literal["valid", "test"]
-_SCORED_PARTS: dict[Part, int] = {"valid": VALID, "test": TEST}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,28 @@ class Problem:
     units: Units
     counted: dict[Part, np.ndarray]  # the series and targets that scaled errors are taken over
     origins: Origins
-    shape: Shape
-    steps: Steps
+    spec: WindowSpec
+    arrays: SeriesArrays
+    fitted_features: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def with_features(self, features: Features | None) -> "Problem":
+        """The same problem, with a model's own features in its windows."""
+        if features is None:
+            return self
+        scaled = self.preprocessing.scaled(_without(self.dataset, self.removed))
+        data = Scaled(scaled, self.config, self.periods, np.arange(len(scaled.ids)))
+        training = self.parts == TRAIN
+        hidden = np.repeat(~training[:, None], len(scaled.columns), axis=1)
+        if (unscaled := self.preprocessing.unscaled) is not None:
+            hidden[:, : unscaled.shape[1]] |= unscaled[scaled.series]
+        fitted = features.fit(data._replace(dataset=_without(scaled, hidden)), training)
+        fitted = {name: np.array(np.asarray(value).tolist()) for name, value in fitted.items()}
+        arrays = self.arrays._replace(features=features.by_step(fitted, data))
+        spec = self.spec._replace(features=features)
+        return replace(self, spec=spec, arrays=arrays, fitted_features=fitted)
 
     def target_steps(self, part: Part) -> np.ndarray:
-        return getattr(self.origins, part)[:, None] + np.arange(1, self.shape.horizon + 1)
+        return getattr(self.origins, part)[:, None] + np.arange(1, self.spec.horizon + 1)
 
     def series_of(self, part: Part) -> np.ndarray:
         return self.dataset.series[getattr(self.origins, part)]
@@ -48,11 +65,11 @@ class Problem:
     ) -> np.ndarray:
         """A part's forecasts in the data's own units."""
         origins, series = getattr(self.origins, part), self.series_of(part)
-        return self.preprocessing.unscale(scaled, self.steps, origins, series, mean_factors)
+        return self.preprocessing.unscale(scaled, self.arrays, origins, series, mean_factors)
 
     def actual(self, part: Part) -> np.ndarray:
         """True targets, or NaN. Removed values are unknown to validation, but the test has them."""
-        at = np.s_[self.target_steps(part), : self.shape.targets]
+        at = np.s_[self.target_steps(part), : self.spec.targets]
         values = self.dataset.values[at]
         return values if part == "test" else np.where(self.removed[at], np.nan, values)
 
@@ -66,38 +83,43 @@ class Problem:
     @cached_property
     def task(self) -> str:
         """Equal for problems with the same validation and test targets, which alone compare."""
-        count = self.shape.targets
-        digest = hashlib.sha256(f"{self.dataset.checksum(count)} {self.shape.horizon}".encode())
+        count = self.spec.targets
+        digest = hashlib.sha256(f"{self.dataset.checksum(count)} {self.spec.horizon}".encode())
         digest.update(self.parts.tobytes() + self.removed[:, :count].tobytes())
         return digest.hexdigest()[:8]
 
 
-def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) -> Problem:
+def _without(dataset: Dataset, hidden: np.ndarray) -> Dataset:
+    return replace(dataset, values=np.where(hidden, np.nan, dataset.values))
+
+
+def make_problem(config: DataConfig, dataset: Dataset, long_context: bool = False) -> Problem:
     """Checks the settings against the series, and fits all preprocessing on the training part."""
     parts = split_parts(dataset, config)
     training = parts == TRAIN
     levels = training_levels(dataset, training)
     dataset = with_indicators(dataset, levels)
     removed = removed_values(dataset, config)
-    visible = replace(dataset, values=np.where(removed, np.nan, dataset.values))
+    visible = _without(dataset, removed)
     periods = training_periods(visible, training)
-    config = with_derived_sizes(config, dataset, parts, periods, reads_far)
+    config = with_derived_sizes(config, dataset, parts, periods, long_context)
     assert config.history and config.horizon and config.period
 
     count = len(dataset.targets)
     scored = np.where((parts == TEST)[:, None], dataset.values, visible.values)[:, :count]
     usable = np.isfinite(scored).sum(axis=1) > 0
-    origins = find_origins(dataset, parts, usable, config.history, config.horizon)
+    origins = find_origins(dataset, parts, usable, config)
     preprocessing = Preprocessing.fit(config, visible, training, periods, levels)
     if preprocessing.unscaled is not None:
         teaches = (~preprocessing.unscaled[:, :count]).sum(axis=1) > 0
         origins = origins._replace(train=origins.train[teaches[dataset.series[origins.train]]])
         require(len(origins.train), _no_series_for(TRAIN))
-    steps = preprocessing.steps(visible)
-    shape = window_shape(config, steps, np.concatenate(origins), len(dataset.future))
+    arrays = preprocessing.arrays(visible)
+    spec = window_spec(config, arrays, np.concatenate(origins), len(dataset.future))
     units = fit_units(dataset, training, config.period)
     counted: dict[Part, np.ndarray] = {}
-    for name, part in _SCORED_PARTS.items():
+    scored_parts: dict[Part, int] = {"valid": VALID if config.validates else TRAIN, "test": TEST}
+    for name, part in scored_parts.items():
         has_window = np.isin(dataset.series, dataset.series[origins[part]])
         at = ((parts == part) & has_window)[:, None] & ~np.isnan(scored)
         counted[name] = measurable(dataset, units, at)
@@ -112,8 +134,8 @@ def make_problem(config: DataConfig, dataset: Dataset, reads_far: bool = False) 
         units,
         counted,
         origins,
-        shape,
-        steps,
+        spec,
+        arrays,
     )
 
 
@@ -124,14 +146,17 @@ def _no_series_for(part: int) -> str:
     )
 
 
-def window_shape(config: DataConfig, steps: Steps, origins: np.ndarray, future: int) -> Shape:
+def window_spec(
+    config: DataConfig, arrays: SeriesArrays, origins: np.ndarray, future: int
+) -> WindowSpec:
     assert config.history and config.horizon
-    return Shape(
+    return WindowSpec(
         config.history,
         config.horizon,
-        len(steps.change),
+        len(arrays.change),
+        config.period or 1,
         pad=config.fill == "pad",
-        short=bool((origins - steps.start[origins] + 1 < config.history).any()),
+        short=bool((origins - arrays.start(origins) + 1 < config.history).any()),
         difference=config.transform.endswith("difference"),
         future=future,
     )
@@ -149,16 +174,18 @@ def with_derived_sizes(
     dataset: Dataset,
     parts: np.ndarray,
     periods: tuple[int, ...],
-    reads_far: bool,
+    long_context: bool,
 ) -> DataConfig:
     """Fills in the period, horizon, history and kind of split that the user left open."""
     train, valid, test = np.bincount(parts, minlength=4)[:3] // len(dataset.ids)
     period = config.period or (periods[0] if periods else 1)
     cycle = next(iter(dataset.step.cycles), period)
     weekly = dataset.step.duration == 7 * DAY
-    horizon = config.horizon or max(1, min(4 if weekly else cycle, 48, min(valid, test) // 4))
+    horizon = config.horizon or max(
+        1, min(4 if weekly else cycle, 48, min(valid or test, test) // 4)
+    )
     wanted = max(2 * period if period <= 100 else 0, 2 * horizon, 12)
-    if reads_far:
+    if long_context:
         longest = max((p for p in (period, *periods) if p <= 400 and 8 * p <= train), default=1)
         wanted = max(2 * longest, 4 * horizon, 48)
     history = config.history or max(1, min(wanted, train // 3))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool
 
-from rnn_jax.config import DataConfig, ReadConfig, Source
+from rnn_jax.config.trial import DataConfig, ReadConfig, Source
 from rnn_jax.errors import require
 from rnn_jax.io.series import Dataset
 from rnn_jax.io.sources import fetch

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from rnn_jax.config import DataConfig
+from rnn_jax.config.trial import DataConfig
 from rnn_jax.errors import require
 from rnn_jax.io.series import Dataset
 
@@ -15,7 +15,10 @@ TRAIN, VALID, TEST, UNUSED = range(4)
 
 
 class Origins(NamedTuple):
-    """For each part, the last step read by each of its windows."""
+    """For each part, the last step read by each of its windows.
+
+    Without a validation part, `valid` is `train`: it then calibrates, but chooses nothing.
+    """
 
     train: Int[np.ndarray, " windows"]
     valid: Int[np.ndarray, " windows"]
@@ -28,7 +31,7 @@ def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps
     if config.splits_by == "time" and len(lengths) > 1:
         cuts = _cuts_at_common_times(dataset, config)
     else:
-        cuts = _cuts(lengths, config.split)
+        cuts = _cuts(lengths, config)
         if config.folds > 1:
             windows = np.maximum(cuts[:, 2] - cuts[:, 1] - _overlap(config), 0)
             first, last = _fold_bounds(windows, config)
@@ -38,9 +41,10 @@ def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps
     return np.repeat(np.tile(np.arange(UNUSED + 1, dtype=np.int8), len(lengths)), sizes.ravel())
 
 
-def _cuts(lengths: np.ndarray, split: tuple[float, ...]) -> Int[np.ndarray, "series 3"]:
+def _cuts(lengths: np.ndarray, config: DataConfig) -> Int[np.ndarray, "series 3"]:
     """Where each part ends. Whole step counts are taken from the start."""
-    if split[1] < 1:
+    split = config.split
+    if not config.splits_in_steps:
         shares = np.array([split[0], split[0] + split[1], 1])
         return np.floor(lengths[:, None] * shares + 1e-9).astype(int)
     require(
@@ -59,10 +63,10 @@ def _cuts_at_common_times(dataset: Dataset, config: DataConfig) -> Int[np.ndarra
     def steps_before(rank: int) -> np.ndarray:
         return np.bincount(dataset.series[ranks < rank], minlength=len(dataset.ids))
 
-    if config.split[1] >= 1:
-        (ends,) = _cuts(np.array([len(times)]), config.split)
+    if config.splits_in_steps:
+        (ends,) = _cuts(np.array([len(times)]), config)
     else:
-        (steps,) = _cuts(np.array([len(ranks)]), config.split)
+        (steps,) = _cuts(np.array([len(ranks)]), config)
         ends = np.searchsorted(np.bincount(ranks).cumsum(), steps, side="right")
     cuts = np.column_stack([steps_before(end) for end in ends])
     if config.folds == 1:
@@ -87,12 +91,13 @@ def _overlap(config: DataConfig) -> int:
 
 
 def find_origins(
-    dataset: Dataset, parts: np.ndarray, usable: np.ndarray, history: int, horizon: int
+    dataset: Dataset, parts: np.ndarray, usable: np.ndarray, config: DataConfig
 ) -> Origins:
     """The windows whose targets all lie in one part. `usable` marks steps with a known target.
 
     Training windows need a full history, unless that would cost half of a series' training part.
     """
+    history, horizon = config.history or 1, config.horizon or 1
     longest = int(dataset.lengths.max())
     require(
         longest >= history + horizon,
@@ -107,8 +112,11 @@ def find_origins(
     needed = np.minimum(history, np.maximum(1, (train_steps - horizon) // 2))
     trainable = has_target & (dataset.positions + 1 >= needed[series])[:count]
 
-    found = []
+    found: list[np.ndarray] = []
     for part, name in enumerate(PART_NAMES):
+        if part == VALID and not config.validates:
+            found.append(found[TRAIN])
+            continue
         belongs = inside & (parts[horizon:] == part)
         steps = int(np.bincount(series[parts == part], minlength=1).max())
         require(

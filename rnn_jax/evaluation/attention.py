@@ -1,11 +1,11 @@
-"""Summaries of attention weights over all test windows."""
+"""Summaries of attention weights over all test windows, and the learned reweightings."""
 
 import numpy as np
 from jaxtyping import Float
 
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import gather
-from rnn_jax.models.reweighting import lags
+from rnn_jax.models.reweighting import REWEIGHT_PREFIX, lags
 
 
 class AttentionSummary:
@@ -23,9 +23,9 @@ class AttentionSummary:
     ) -> None:
         self._windows += len(origins)
         self._total = self._total + weights.sum(axis=0, dtype=float)
-        if self._problem.steps.gaps is None:
+        if self._problem.arrays.gaps is None:
             return
-        batch = gather(self._problem.steps, self._problem.shape, origins)
+        batch = gather(self._problem.arrays, self._problem.spec, origins)
         since, gap, own = batch.since[..., 0], batch.gap[..., 0], weights[:, 0].mean(axis=1)
         place = np.where(since > 0, 1 + (6 * since - 3) // np.maximum(2 * gap, 1), 0)
         missing = (since > 0).mean(axis=1)
@@ -52,3 +52,18 @@ class AttentionSummary:
             total, count = self._by_place
             arrays["attention_in_gaps"] = history * total / np.where(count, count, np.nan)
         return arrays
+
+
+def reweighting_arrays(weights: dict[str, np.ndarray], is_ensemble: bool) -> dict[str, np.ndarray]:
+    """scorer_0/reweight_tau/tau as tau, and scorer_1/reweight_mu/mu as mu_1."""
+    arrays = {}
+    for path, array in weights.items():
+        scorer, found, own = path.partition("/" + REWEIGHT_PREFIX)
+        name, *parameter = own.split("/")
+        if parameter not in ([name], [name.partition("_")[0]]):
+            name = "_".join([name, *parameter])
+        if found:
+            variable = scorer.rpartition("_")[2]
+            name = name if variable == "0" else f"{name}_{variable}"
+            arrays[name] = array.mean(axis=0) if is_ensemble else array
+    return arrays

@@ -11,7 +11,7 @@ def shares_for(errors: Float[np.ndarray, "ensemble values"]) -> Float[np.ndarray
     """The non-negative shares, adding up to 1, whose blend has the least penalised MSE."""
     count, products = len(errors), errors @ errors.T
     least = products.diagonal().min()
-    if count == 1 or not (np.isfinite(products).all() and least > 0):
+    if not (np.isfinite(products).all() and least > 0):
         return np.full(count, 1 / count, np.float32)
     from scipy.optimize import nnls  # slow to import
 

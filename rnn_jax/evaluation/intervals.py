@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from rnn_jax.data.problem import Problem
-from rnn_jax.data.windows import Shape, Steps, gather_targets
+from rnn_jax.data.windows import SeriesArrays, WindowSpec, gather_targets
 
 Heads = Float[np.ndarray, "windows heads horizon targets"]  # the point forecast, then quantiles
 
@@ -20,8 +20,8 @@ def calibrate(
     forecasts: Heads, levels: tuple[float, ...], problem: Problem
 ) -> dict[str, np.ndarray]:
     """From the validation forecasts of the series that the validation error counts."""
-    shape = problem.shape
-    actual, seen = gather_targets(problem.steps, shape, problem.origins.valid)
+    spec = problem.spec
+    actual, seen = gather_targets(problem.arrays, spec, problem.origins.valid)
     seen = seen & problem.counted["valid"][problem.series_of("valid"), None]
     misses = np.where(seen[:, None], actual[:, None] - forecasts, np.nan)
     count = seen.sum(axis=0)
@@ -31,7 +31,7 @@ def calibrate(
     offsets = np.take_along_axis(np.sort(misses[:, 1:], axis=0), at[None], axis=0)[0]
     error = np.nansum(np.abs(misses[:, 0]), axis=0) / np.maximum(count, 1)
     # Errors of later steps arrive late and in runs, so they get smaller corrections.
-    rates = _RATE * error / np.sqrt(np.arange(1, shape.horizon + 1))[:, None]
+    rates = _RATE * error / np.sqrt(np.arange(1, spec.horizon + 1))[:, None]
     return {_OFFSETS: np.nan_to_num(offsets), _RATES: rates}
 
 
@@ -39,13 +39,13 @@ def adapt(
     forecasts: Heads,
     levels: tuple[float, ...],
     calibration: dict[str, np.ndarray],
-    steps: Steps,
-    shape: Shape,
+    arrays: SeriesArrays,
+    spec: WindowSpec,
     origins: np.ndarray,
 ) -> Float[np.ndarray, "windows quantiles horizon targets"]:
     """The adapted quantiles, sorted. Each series' origins must be consecutive."""
-    actual, seen = gather_targets(steps, shape, origins)
-    _, firsts, counts = np.unique(steps.start[origins], return_index=True, return_counts=True)
+    actual, seen = gather_targets(arrays, spec, origins)
+    _, firsts, counts = np.unique(arrays.start(origins), return_index=True, return_counts=True)
     offsets = np.tile(calibration[_OFFSETS].swapaxes(0, 1), (len(firsts), 1, 1, 1))
     quantiles = np.array(
         forecasts[:, 1:].swapaxes(1, 2), float
@@ -53,7 +53,7 @@ def adapt(
     level, rates = np.array(levels)[:, None], calibration[_RATES][:, None]
     for turn in range(counts.max()):
         going = np.flatnonzero(counts > turn)
-        windows, ahead = firsts[going] + turn, np.arange(min(turn, shape.horizon))
+        windows, ahead = firsts[going] + turn, np.arange(min(turn, spec.horizon))
         due = np.s_[windows[:, None] - ahead - 1, ahead]  # the forecasts of this origin's value
         below = actual[due][:, :, None] <= quantiles[due]
         offsets[going, : len(ahead)] += rates[ahead] * (level - below) * seen[due][:, :, None]

@@ -50,8 +50,11 @@ class Scorer:
         errors = ((forecast - self.actual) / self.deviation)[self.counted]
         return errors if np.isfinite(forecast).all() else errors * np.nan
 
-    def mse(self, forecast: Forecasts) -> float:
-        return float(np.mean(self.errors(forecast) ** 2))
+    def score(self, metric: str, forecast: Forecasts) -> float:
+        """One metric. It is NaN if any forecast is not finite, even that of a missing target."""
+        if metric == "mse":  # it is asked for after every epoch
+            return float(np.mean(self.errors(forecast) ** 2))
+        return self.overall(forecast)[metric] if np.isfinite(forecast).all() else np.nan
 
     def window_losses(self, forecast: Forecasts) -> Float[np.ndarray, " windows"]:
         """Each window's mean squared error, or NaN if it has no counted target."""
@@ -154,8 +157,14 @@ class Validation:
         factors = self.mean_factors(scaled)
         return self._scorer.errors(self._problem.unscale(scaled, "valid", factors))
 
-    def mse(self, scaled: Forecasts) -> float:
-        return float(np.mean(self.errors(scaled) ** 2))
+    def score(self, metric: str, scaled: np.ndarray, levels: tuple[float, ...] = ()) -> float:
+        """Of forecasts of shape (windows, 1 + levels, horizon, targets)."""
+        unscale = self._problem.unscale
+        if metric == "pinball":
+            quantiles = {q: unscale(scaled[:, at], "valid") for at, q in enumerate(levels, 1)}
+            return self._scorer.quantile_scores(quantiles)[metric]
+        factors = self.mean_factors(scaled[:, 0])
+        return self._scorer.score(metric, unscale(scaled[:, 0], "valid", factors))
 
 
 def _mean(x: np.ndarray, where: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:

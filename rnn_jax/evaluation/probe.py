@@ -21,19 +21,21 @@ class Probe:
         counted = np.flatnonzero(problem.counted["valid"][problem.series_of("valid")].all(axis=1))
         counted = counted if len(counted) else np.arange(len(origins))
         missing = np.cumsum(np.isnan(problem.dataset.values[:, 0]) | problem.removed[:, 0])
-        in_window = missing[origins] - missing[np.maximum(origins - problem.shape.history, 0)]
+        in_window = missing[origins] - missing[np.maximum(origins - problem.spec.history, 0)]
         self._at = counted[[-1, in_window[counted].argmax()]]
-        self._batch = gather(problem.steps, problem.shape, origins[self._at])
+        self._batch = gather(problem.arrays, problem.spec, origins[self._at])
 
     def arrays(self, valid: np.ndarray) -> dict[str, np.ndarray]:
         """To store, given a network's forecasts of all validation windows."""
-        arrays = {**self._batch._asdict(), "forecast": valid[self._at]}
+        arrays = {**self._batch._asdict(), "features": None, "forecast": valid[self._at]}
+        arrays |= {f"features/{name}": array for name, array in self._batch.features.items()}
         return {PROBE + name: array for name, array in arrays.items() if array is not None}
 
 
 def stored_probe(arrays: Mapping[str, np.ndarray]) -> tuple[Batch, np.ndarray] | None:
     if PROBE + "forecast" not in arrays:
         return None
-    return Batch._make(arrays.get(PROBE + name) for name in Batch._fields), arrays[
-        PROBE + "forecast"
-    ]
+    own = PROBE + "features/"
+    features = {name.removeprefix(own): a for name, a in arrays.items() if name.startswith(own)}
+    batch = Batch._make(arrays.get(PROBE + name) for name in Batch._fields)
+    return batch._replace(features=features), arrays[PROBE + "forecast"]

@@ -6,7 +6,8 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import Names, ReadConfig, listed
+from rnn_jax.config.settings import Names, listed
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.io.axis import find_axis
 from rnn_jax.io.cells import PERIOD_NAMES, TIME_NAMES

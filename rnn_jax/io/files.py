@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import python_calamine
 
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, choices, require
 from rnn_jax.io.header import TOP_ROWS, find_header
 from rnn_jax.io.table import Table, table_from_frame, table_from_text

@@ -5,7 +5,8 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
-from rnn_jax.config import ReadConfig, listed
+from rnn_jax.config.settings import listed
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import listing, require
 from rnn_jax.io.cells import MISSING, PERIOD_NAMES, TIME_NAMES, Kind, fold, kind_of
 

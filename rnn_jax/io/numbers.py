@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError
 from rnn_jax.io.cells import MISSING
 from rnn_jax.io.table import Table

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import ReadConfig, listed
+from rnn_jax.config.settings import listed
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, require
 from rnn_jax.io.grid import Grid
 from rnn_jax.io.rows import Rows

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import ReadConfig, listed
+from rnn_jax.config.settings import listed
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.io.columns import Config, assign_roles
 from rnn_jax.io.covariates import is_static, read_category, refuse_own_future
 from rnn_jax.io.files import read_table

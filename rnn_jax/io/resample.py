@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from rnn_jax.config import ReadConfig, listed
+from rnn_jax.config.settings import listed
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import listing, require
 from rnn_jax.io.bins import NEARLY_WHOLE, in_unfinished_bin, is_event_log, shares_read
 from rnn_jax.io.grid import Grid, bin_grid, find_grid, unbroken_step, without_closed_times

@@ -4,7 +4,7 @@ import logging
 import os
 from pathlib import Path
 
-from rnn_jax.config import ReadConfig, Source
+from rnn_jax.config.trial import ReadConfig, Source
 from rnn_jax.errors import InputError, require
 from rnn_jax.resources import bundled, cache_folder
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, require
 from rnn_jax.io.cells import kind_of
 from rnn_jax.io.header import TOP_ROWS, Header, find_header

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rnn_jax.config import ReadConfig
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, require
 from rnn_jax.io.clock import add_clock, extract
 from rnn_jax.io.dates import (

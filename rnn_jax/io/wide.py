@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rnn_jax.config import ReadConfig, listed
+from rnn_jax.config.settings import listed
+from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, choices, listing, require
 from rnn_jax.io.axis import Axis, find_axis
 from rnn_jax.io.clock import add_clock

@@ -1,74 +1,99 @@
-"""Additive attention over one encoded variable, with any reweightings of its scores."""
+"""Attention over one encoded variable. Cinar et al. (2017), with every step a part."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from rnn_jax.models.fusion import computed_once
+from rnn_jax.compiler import computed_once
+from rnn_jax.errors import require
 from rnn_jax.models.layers import dense, uniform_init
-from rnn_jax.models.reweighting import Context, Reweighting
-
-Reweightings = tuple[tuple[str, type[Reweighting]], ...]
-REWEIGHT_PREFIX = "reweight_"
+from rnn_jax.models.normalizers import MASKED
+from rnn_jax.models.recurrent_model import AttendingModel
+from rnn_jax.models.reweighting import REWEIGHT_PREFIX, Context, MuDecay
+from rnn_jax.models.scores import Additive
 
 
 class Memory(NamedTuple):
-    """The part of attention that no decoder state affects: e = beta * scale + shift."""
+    """What no decoder state affects, and so is computed once for a window."""
 
-    states: Float[Array, "batch history features"]
-    keys: Float[Array, "batch history width"]
-    scale: Float[Array, "horizon batch history"]
-    shift: Float[Array, "horizon batch history"]
-    query: Float[Array, "hidden width"]
-    v: Float[Array, " width"]
-
-    def attend(
-        self, state: Float[Array, "batch hidden"], scale: Array, shift: Array
-    ) -> tuple[Float[Array, "batch features"], Float[Array, "batch history"]]:
-        """The context and the weights for one output, given its rows of `scale` and `shift`."""
-        # With a copy of v for each window, XLA sums its gradient in two steps, which is faster.
-        v = computed_once(jnp.broadcast_to(self.v, (len(state), 1, len(self.v))))
-        beta = (jnp.tanh((state @ self.query)[:, None] + self.keys) * v).sum(-1)
-        weights = nn.softmax(beta * scale + shift)
-        return jnp.einsum("bt,btf->bf", weights, self.states), weights
+    keys: Float[Array, "batch history heads size"]  # U h
+    values: Float[Array, "batch history heads features"]  # h; with several heads, V h
+    w: Float[Array, "width width"]
 
 
-class Scorer(nn.Module):
-    """beta_ij = v . tanh(W s_(i-1) + U h_j), reweighted by factors f_ij.
-
-    With "multiply", the published form, e = beta * prod(f). With "add", e = beta + sum(f - 1).
+class Factors(NamedTuple):
+    """The reweightings f together: with "multiply", as published, their product; with "add",
+    the sum of f - 1.
     """
 
-    width: int
-    reweightings: Reweightings = ()
-    combine: Literal["multiply", "add"] = "multiply"
+    product: Float[Array, "*horizon batch history"]
+    offset: Float[Array, "*horizon batch history"]
+
+
+class Attention(nn.Module):
+    """For output i, from the decoder's state s and the encoder's states h:
+
+    β_ij = score(W s_(i-1), U h_j)
+    e_ij = β_ij product_ij + offset_ij
+    α_i  = normalize(e_i)
+    c_i  = Σ_j α_ij h_j
+    """
+
+    model: AttendingModel
+    pad: bool
+
+    def setup(self) -> None:
+        self.score, self.normalize = self.model.score(), self.model.normalize()
+        if type(self.score) is Additive:
+            nn.share_scope(self, self.score)  # its v is stored beside W and U
+
+    def __call__(
+        self, s: Float[Array, "batch width"], memory: Memory, factors: Factors
+    ) -> tuple[Float[Array, "batch features"], Float[Array, "batch history"]]:
+        """c_i, and α_i as the mean over the heads."""
+        query = (s @ memory.w).reshape(len(s), 1, *memory.keys.shape[2:])
+        beta = _checked("model.score", self.score(query, memory.keys), memory.keys.shape[:3])
+        e = beta.swapaxes(1, 2) * factors.product[:, None] + factors.offset[:, None]
+        alpha = _checked("model.normalize", self.normalize(e), e.shape)
+        c = jnp.einsum("bkj,bjkf->bkf", alpha, memory.values)
+        return c.reshape(len(s), -1), alpha.mean(axis=1)
 
     @nn.compact
-    def __call__(
+    def prepare(
         self,
-        states: Float[Array, "batch history features"],
+        h: Float[Array, "batch history features"],
         context: Context,
         present: Bool[Array, "batch history"] | None = None,
-    ) -> Memory:
-        size = (len(states), *context.lag.shape)
-        scale, shift = jnp.ones(size, states.dtype), jnp.zeros(size, states.dtype)
-        for name, reweighting in self.reweightings:
-            factor = reweighting(name=REWEIGHT_PREFIX + name)(context)
-            if self.combine == "multiply":
-                scale *= factor
-            else:
-                shift += factor - 1
-        if present is not None:
-            shift = jnp.where(present[:, None], shift, -jnp.inf)
-        states, scale, shift = computed_once((states, scale, shift))
-        rows = states.reshape(-1, states.shape[-1])  # a plain matrix spares XLA two transposes
-        return Memory(
-            states,
-            dense(self.width, "key", use_bias=False)(rows).reshape(*states.shape[:2], -1),
-            scale.swapaxes(0, 1),
-            shift.swapaxes(0, 1),
-            self.param("query", uniform_init, (self.width, self.width)),
-            self.param("v", uniform_init, (self.width, 1))[:, 0],
+    ) -> tuple[Memory, Factors]:
+        """The memory, and the factors of every output."""
+        width, heads, size = self.model.widths[-1], self.score.heads, (len(h), *context.lag.shape)
+        require(
+            width % heads == 0,
+            f"model.score.heads ({heads}) must divide the last layer's width ({width}). "
+            "Change one of them.",
         )
+        product, offset = jnp.ones(size), jnp.zeros(size)
+        for name, part in self.model.reweight.settings:
+            reweighting = MuDecay if part.target == "mu" and self.pad else part
+            factor = reweighting(name=REWEIGHT_PREFIX + name)(context)
+            if self.model.combine == "multiply":
+                product *= factor
+            else:
+                offset += factor - 1
+        if present is not None:
+            offset = jnp.where(present[:, None], offset, MASKED)
+        h, product, offset = computed_once((h, product, offset))
+        rows = h.reshape(-1, h.shape[-1])  # a plain matrix spares XLA two transposes
+        keys = dense(width, "key", use_bias=False)(rows)
+        values = dense(h.shape[-1], "value", use_bias=False)(rows) if heads > 1 else h
+        keys, values = (x.reshape(*h.shape[:2], heads, -1) for x in (keys, values))
+        memory = Memory(keys, values, self.param("query", uniform_init, (width, width)))
+        return memory, Factors(product.swapaxes(0, 1), offset.swapaxes(0, 1))
+
+
+def _checked(key: str, array: Array, shape: tuple[int, ...]) -> Array:
+    """Broadcasting would hide a wrong axis."""
+    require(array.shape == shape, f"{key} must return the shape {shape}, not {array.shape}.")
+    return array

@@ -1,119 +1,102 @@
-"""Models that need no gradient steps: last value, seasonal naive and ridge regression.
+"""The simplest baselines: the last value, the last period, and ridge regression."""
 
-Like the networks, they read scaled windows, and their fitted state is a dictionary of arrays.
-"""
-
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
-from rnn_jax.data.problem import Problem
-from rnn_jax.data.windows import Batch, Shape, Steps, gather, gather_targets
-
-Weights = dict[str, np.ndarray]
-Validate = Callable[[np.ndarray], float]  # scaled validation forecasts to their error
+from rnn_jax.config.trial import TrainConfig, Trial, Unused
+from rnn_jax.models.base import Baseline, Fitting, Forecasts, Weights, Windows
 
 RIDGE_PENALTIES = 10.0 ** np.arange(-7, 1.1, 0.5)  # per window
-_CHUNK_VALUES = 2_000_000
 
 
-class Baseline(Protocol):
-    def fit(self, problem: Problem, validate: Validate) -> Weights: ...
+class SeasonalNaive(Baseline):
+    """Repeats the last period before the origin, however short the history."""
 
-    def predict(
-        self, weights: Weights, steps: Steps, shape: Shape, origins: np.ndarray
-    ) -> np.ndarray: ...
+    seeded: ClassVar = False
+    tunes: ClassVar = False
+
+    def predict(self, weights: Weights, windows: Windows) -> Forecasts:
+        arrays, spec, origins = windows
+        at = np.arange(spec.horizon) % spec.period
+        if spec.period == 1 and arrays.gaps is not None:  # a Fourier fill moves on inside a gap
+            last = arrays.gaps.last[origins, : spec.targets]
+            last = np.where(last >= arrays.start(origins)[:, None], last, origins[:, None])
+            values = np.take_along_axis(arrays.forward_filled[:, : spec.targets], last, axis=0)
+            values = values[:, None][:, at]
+            return values if arrays.local is None else arrays.local.apply(values, origins)
+        chunks = windows._replace(spec=spec._replace(history=spec.period, features=None)).chunks()
+        return np.concatenate([some.inputs().values[:, at, : spec.targets] for some in chunks])
+
+    def unused(self, trial: Trial) -> Iterator[Unused]:
+        yield from super().unused(trial)
+        for key in ("data.past", "data.future", "data.calendar"):
+            yield Unused(key, "a model that learns", None)
 
 
-def chunks(steps: Steps, shape: Shape, origins: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
-    """The windows a few at a time, so that memory does not grow with series times history."""
-    width = (shape.history + shape.horizon) * (steps.held.shape[1] + steps.known.shape[1])
-    for some in np.array_split(
-        origins, min(len(origins), len(origins) * width // _CHUNK_VALUES + 1)
-    ):
-        yield some, gather(steps, shape, some)
+class Naive(SeasonalNaive):
+    """Repeats the last observed value."""
+
+    def predict(self, weights: Weights, windows: Windows) -> Forecasts:
+        return super().predict(weights, windows._replace(spec=windows.spec._replace(period=1)))
 
 
-def flat_features(batch: Batch, shape: Shape) -> np.ndarray:
+class Regression(Baseline):
+    """A model that minimises squared errors on `flat_features`."""
+
+    def forecasts_mean(self, train: TrainConfig) -> bool:
+        return True
+
+
+def flat_features(windows: Windows) -> np.ndarray:
     """A row for each window: its values, the known features of its first and last target, and
     the future covariates of the targets between.
     """
-    size, ends = len(batch.values), np.unique([shape.history, batch.known.shape[1] - 1])
-    parts = (
-        batch.values,
-        batch.known[:, ends],
-        batch.known[:, shape.history + 1 : -1, : shape.future],
-    )
-    return np.hstack([part.reshape(size, part[0].size) for part in parts])
+    batch, spec = windows.inputs(), windows.spec
+    ends = np.unique([spec.history, batch.known.shape[1] - 1])
+    between = batch.known[:, spec.history + 1 : -1, : spec.future]
+    parts = batch.values, batch.known[:, ends], between
+    return np.hstack([part.reshape(len(part), part[0].size) for part in parts])
 
 
-@dataclass(frozen=True)
-class SeasonalNaive:
-    """Repeats the last period before the origin, however short the history. Naive has period 1."""
-
-    period: int
-
-    def fit(self, problem: Problem, validate: Validate) -> Weights:
-        return {}
-
-    def predict(
-        self, weights: Weights, steps: Steps, shape: Shape, origins: np.ndarray
-    ) -> np.ndarray:
-        at = np.arange(shape.horizon) % self.period
-        if self.period == 1 and steps.gaps is not None:  # a Fourier fill moves on inside a gap
-            last = steps.gaps.last[origins, : shape.targets]
-            last = np.where(last >= steps.start[origins, None], last, origins[:, None])
-            held = np.take_along_axis(steps.held[:, : shape.targets], last, axis=0)[:, None][:, at]
-            return held if steps.local is None else steps.local.apply(held, origins)
-        batches = chunks(steps, shape._replace(history=self.period), origins)
-        return np.concatenate([b.values[:, at, : shape.targets] for _, b in batches])
-
-
-@dataclass(frozen=True)
-class Ridge:
+class Ridge(Regression):
     """A linear map from the window to each output, with the penalty chosen on validation."""
 
-    def fit(self, problem: Problem, validate: Validate) -> Weights:
-        steps, shape, origins = problem.steps, problem.shape, problem.origins.train
-        seen = gather_targets(steps, shape, origins)[1].reshape(len(origins), -1)
-        gram, moments = _normal_sums(problem, origins)
+    seeded: ClassVar = False
+
+    def fit(self, data: Fitting) -> Weights:
+        origins = data.train.origins
+        seen = data.train.targets()[1].reshape(len(origins), -1)
+        gram, moments = _normal_sums(data.train)
         fits = np.empty((len(RIDGE_PENALTIES), *moments.shape))
         # Outputs that miss the same windows share one set of normal equations.
         patterns, pattern_of = np.unique(np.packbits(seen, axis=0).T, axis=0, return_inverse=True)
         for pattern in range(len(patterns)):
             outputs = pattern_of.ravel() == pattern
-            missed = origins[~seen[:, outputs.argmax()]]
-            own = gram - _normal_sums(problem, missed)[0] if len(missed) else gram
+            missed = data.train._replace(origins=origins[~seen[:, outputs.argmax()]])
+            own = gram - _normal_sums(missed)[0] if len(missed.origins) else gram
             fits[..., outputs] = _solve_for_all_penalties(own, moments[:, outputs])
         candidates = [
             {"coefficients": fit, "penalty": np.array(penalty)}
             for fit, penalty in zip(fits, RIDGE_PENALTIES, strict=True)
         ]
-        errors = [
-            validate(self.predict(c, steps, shape, problem.origins.valid)) for c in candidates
-        ]
-        return candidates[int(np.argmin(errors))]
+        return min(candidates, key=lambda weights: data.error(self.predict(weights, data.valid)))
 
-    def predict(
-        self, weights: Weights, steps: Steps, shape: Shape, origins: np.ndarray
-    ) -> np.ndarray:
+    def predict(self, weights: Weights, windows: Windows) -> Forecasts:
         slopes, intercept = weights["coefficients"][:-1], weights["coefficients"][-1]
-        rows = [
-            flat_features(b, shape) @ slopes + intercept for _, b in chunks(steps, shape, origins)
-        ]
-        return np.concatenate(rows).reshape(len(origins), shape.horizon, shape.targets)
+        rows = [flat_features(some) @ slopes + intercept for some in windows.chunks()]
+        return np.concatenate(rows).reshape(-1, windows.spec.horizon, windows.spec.targets)
 
 
-def _normal_sums(problem: Problem, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _normal_sums(windows: Windows) -> tuple[np.ndarray, np.ndarray]:
     """X'X over the windows, and X'y over their observed targets. X ends with a column of ones."""
     gram, moments = np.zeros(()), np.zeros(())
-    for some, batch in chunks(problem.steps, problem.shape, origins):
-        x = np.hstack([flat_features(batch, problem.shape), np.ones((len(some), 1))])
-        y, seen = gather_targets(problem.steps, problem.shape, some)
+    for some in windows.chunks():
+        x, (y, seen) = flat_features(some), some.targets()
+        x = np.hstack([x, np.ones((len(x), 1))])
         gram = gram + x.T @ x
-        moments = moments + x.T @ np.where(seen, y, 0).reshape(len(some), -1)
+        moments = moments + x.T @ np.where(seen, y, 0).reshape(len(x), -1)
     return gram, moments
 
 

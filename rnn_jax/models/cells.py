@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from rnn_jax.errors import InputError, choices, require
+from rnn_jax.models.sown import Module
 
 Activation = str  # the name of a function in flax.linen
 FAST_ACTIVATIONS = {"sigmoid", "tanh"}
@@ -18,24 +19,17 @@ Gates = Callable[[str, Float[Array, "*batch hidden"]], State]
 Weights = dict[str, dict[str, Array]]
 
 _ACTIVATIONS = FAST_ACTIVATIONS | {"relu", "relu6", "leaky_relu", "elu", "celu", "selu", "gelu"}
-_ACTIVATIONS |= {
-    "silu",
-    "swish",
-    "softplus",
-    "soft_sign",
-    "hard_sigmoid",
-    "hard_tanh",
-    "log_sigmoid",
-}
+_ACTIVATIONS |= {"silu", "swish", "softplus", "soft_sign", "hard_sigmoid", "hard_tanh"}
+_ACTIVATIONS |= {"log_sigmoid"}
 
 
-class GatedCell(nn.Module):
+class GatedCell(Module):
     """A cell whose weights all sit in gates of the form activation(x W + h U + b).
 
     A subclass lists its gates in `products`, grouped by the vector that multiplies U, and
     writes `step`. There, `gates(name, h)` returns that group's activated gates. The state is a
     tuple of `states` arrays, of which the first is the output. Only a cell whose activations
-    are all sigmoid or tanh gets the fast gradient.
+    are all sigmoid or tanh, and whose `step` is a static method, gets the fast gradient.
     """
 
     hidden: int
@@ -55,7 +49,7 @@ class GatedCell(nn.Module):
     @classmethod
     def check(cls) -> None:
         """Refuses a definition of which some part would be ignored."""
-        name = f"model.cell: {cls.__name__}"
+        name = cls.__name__
         require(getattr(cls, "products", None), f"{name} has no gates. List them in `products`.")
         for kind in cls.activations() - _ACTIVATIONS:
             raise InputError(
@@ -74,7 +68,7 @@ class GatedCell(nn.Module):
         require(
             cls.__call__ is GatedCell.__call__,
             f"{name} overrides __call__, but a GatedCell runs by its `step`. Move the equations "
-            "there, or subclass flax.linen.RNNCellBase.",
+            "there, or subclass rnn_jax.parts.Cell.",
         )
 
     @nn.nowrap

@@ -1,13 +1,15 @@
 """Dropout whose rate is a traced array, with masks that cost two multiplications a unit."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, UInt32
 
-from rnn_jax.models.fusion import computed_once
+from rnn_jax.compiler import computed_once
+
+Key = UInt32[Array, ""] | None  # the randomness of one training step; None when forecasting
 
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -19,23 +21,17 @@ def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
     return x ^ (x >> 16)
 
 
-class Dropout(NamedTuple):
-    """The dropout of one training step. Masks depend only on the seed, the step and the site."""
-
-    rate: Float[Array, ""]
-    key: UInt32[Array, ""]
-
-    @classmethod
-    def at_step(cls, rate: Array, seed: Array, step: Array) -> "Dropout":
-        return cls(rate, _mix(_mix(jnp.asarray(seed) + _GOLDEN) + step.astype(jnp.uint32)))
+def step_key(seed: Array, step: Array) -> Key:
+    """It follows from the seed and the step, so a checkpoint needs no random state."""
+    return _mix(_mix(jnp.asarray(seed) + _GOLDEN) + step.astype(jnp.uint32))
 
 
-def drop(x: Array, dropout: Dropout | None, site: int) -> Array:
+def drop(x: Array, rate: Any, key: Key, site: int = 0) -> Array:
     """Zeroes units and scales the rest up. Each place in a model has its own `site` number."""
-    if dropout is None:
+    if key is None:
         return x
-    key = computed_once(_mix(dropout.key + np.uint32(site)))
+    key = computed_once(_mix(key + np.uint32(site)))
     units = jnp.arange(math.prod(x.shape), dtype=jnp.uint32).reshape(x.shape)
     bits = (_mix(units * _GOLDEN ^ key) >> 8).astype(jnp.int32)
-    keep = bits >= (dropout.rate * 2**24).astype(jnp.int32)
-    return computed_once(computed_once(x) * jnp.where(keep, 1 / (1 - dropout.rate), 0))
+    keep = bits >= jnp.asarray(rate * 2**24).astype(jnp.int32)
+    return computed_once(computed_once(x) * jnp.where(keep, 1 / (1 - rate), 0))

@@ -2,9 +2,14 @@
 
 Input projections and weight gradients are one large product each, outside the loops. All gates
 of a product share one tanh, since sigmoid(z) = (tanh(z / 2) + 1) / 2, and its output is the only
-residual saved besides the state. On CPU, a loop of at most eight kernels skips XLA's scheduler.
+residual saved besides the state. One buffer holds a product's input projections, then its gates,
+then their gradients.
+
+On CPU, XLA runs a loop of at most eight kernels without its scheduler. The LSTM's two loops fit,
+because one kernel makes all gates' gradients and no carried array is copied.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,8 +20,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from rnn_jax.compiler import computed_once
 from rnn_jax.models.cells import FAST_ACTIVATIONS, Activation, GatedCell, State, Weights
-from rnn_jax.models.fusion import computed_once
 
 ByProduct = dict[str, Array]
 
@@ -37,7 +42,8 @@ def has_fast_gradient(cell: type[GatedCell], hidden: int) -> bool:
         asked.append(name)
         return (h,) * len(cell.products[name])
 
-    if not cell.activations() <= FAST_ACTIVATIONS:
+    is_static = isinstance(inspect.getattr_static(cell, "step"), staticmethod)
+    if not (is_static and cell.activations() <= FAST_ACTIVATIONS):
         return False
     jax.eval_shape(lambda h: cell.step((h,) * cell.states, gates), np.zeros((1, hidden), "float32"))
     return sorted(asked) == sorted(cell.products)
@@ -58,82 +64,84 @@ def run_cell(
     return _recur(loop, halved, x, skip)
 
 
-def _activate(kinds: tuple[Activation, ...], parts: list[Array]) -> State:
+def _gates_from_tanh(kinds: tuple[Activation, ...], parts: list[Array]) -> State:
     return tuple(0.5 * a + 0.5 if k == "sigmoid" else a for k, a in zip(kinds, parts, strict=True))
 
 
 def _step(
-    loop: Loop, state: State, squash: Callable[[str, Array], list[Array]], skip: Array | None
+    loop: Loop, state: State, activate: Callable[[str, Array], list[Array]], skip: Array | None
 ) -> State:
     new = loop.cell.step(
-        state, lambda name, h: _activate(loop.cell.products[name], squash(name, h))
+        state, lambda name, h: _gates_from_tanh(loop.cell.products[name], activate(name, h))
     )
     if skip is None:
         return new
     return tuple(jnp.where(skip[:, None], a, b) for a, b in zip(state, new, strict=True))
 
 
-def _over_time(loop: Loop, length: int, step: Callable[[Any, Array], Any], held: Any) -> Any:
-    def visit(count: Array, held: Any) -> Any:
-        return step(held, length - 1 - count if loop.reverse else count)
+def _over_time(loop: Loop, length: int, step: Callable[[Any, Array], Any], carry: Any) -> Any:
+    def visit(count: Array, carry: Any) -> Any:
+        return step(carry, length - 1 - count if loop.reverse else count)
 
-    return lax.fori_loop(0, length, visit, held, unroll=loop.unroll)
+    return lax.fori_loop(0, length, visit, carry, unroll=loop.unroll)
 
 
 def _forward(
     loop: Loop, weights: Weights, x: Array, skip: Array | None, saving: bool = True
 ) -> tuple[Array, Any]:
-    def advance(held: tuple[State, State, ByProduct], t: Array) -> Any:
-        state, trail, gates = held
+    def forward_step(carry: tuple[State, State, ByProduct], t: Array) -> Any:
+        state, states, gates = carry
 
-        def squash(name: str, h: Array) -> list[Array]:
+        def activate(name: str, h: Array) -> list[Array]:
             w, drive = weights[name], _at(gates[name], t)
-            squashed = jnp.tanh(drive + h @ w["state"] + w["bias"])
+            activated = jnp.tanh(drive + h @ w["state"] + w["bias"])
             if saving:
-                gates[name] = _put(gates[name], squashed, t)
-            return jnp.split(squashed, len(loop.cell.products[name]), -1)
+                gates[name] = _put(gates[name], activated, t)
+            return jnp.split(activated, len(loop.cell.products[name]), -1)
 
-        state = _step(loop, state, squash, _at(skip, t))
-        return state, _put(trail, state, t + (not loop.reverse)), gates
+        state = _step(loop, state, activate, _at(skip, t))
+        return state, _put(states, state, t + (not loop.reverse)), gates
 
     hidden = next(iter(weights.values()))["state"].shape[0]
     # Every state in time order, with the zero state at the end where the loop starts.
-    trail = (jnp.zeros((len(x) + 1, x.shape[1], hidden), x.dtype),) * loop.cell.states
+    states = (jnp.zeros((len(x) + 1, x.shape[1], hidden), x.dtype),) * loop.cell.states
     drives = {name: x @ w["input"] for name, w in weights.items()}
-    _, trail, squashed = _over_time(loop, len(x), advance, (_at(trail, 0), trail, drives))
-    return trail[0][:-1] if loop.reverse else trail[0][1:], (weights, x, skip, trail, squashed)
+    _, states, activated = _over_time(loop, len(x), forward_step, (_at(states, 0), states, drives))
+    return states[0][:-1] if loop.reverse else states[0][1:], (weights, x, skip, states, activated)
 
 
 def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array, None]:
-    weights, x, skip, trail, squashed = saved
+    weights, x, skip, states, activated = saved
     # Transposed once, or the loop would do it at every step.
     flipped = lax.optimization_barrier({name: w["state"].T for name, w in weights.items()})
-    taps = {name: jnp.zeros_like(a[0]) for name, a in squashed.items()}
+    perturbations = {name: jnp.zeros_like(a[0]) for name, a in activated.items()}
 
-    def replay(state: State, taps: ByProduct, known: ByProduct, skip_now: Array | None) -> Any:
-        """One step from its saved gates. `taps` is zero and collects each product's gradient."""
+    def replay(
+        state: State, perturbations: ByProduct, known: ByProduct, skip_now: Array | None
+    ) -> Any:
+        """One step from its saved gates. Zero `perturbations` collect the products' gradients."""
         multiplied = {}
 
-        def squash(name: str, h: Array) -> list[Array]:
+        def activate(name: str, h: Array) -> list[Array]:
             multiplied[name] = h
-            z = h @ flipped[name].T + taps[name]
+            z = h @ flipped[name].T + perturbations[name]
             return _known_tanh(len(loop.cell.products[name]), z, known[name])
 
-        return _step(loop, state, squash, skip_now), multiplied
+        return _step(loop, state, activate, skip_now), multiplied
 
-    def retreat(held: tuple[State, ByProduct], t: Array) -> Any:
-        d_state, gates = held
+    def backward_step(carry: tuple[State, ByProduct], t: Array) -> Any:
+        d_state, gates = carry
         known, skip_now = computed_once(_at((gates, skip), t))
-        state = _at(trail, t + loop.reverse)
-        _, pull = jax.vjp(lambda s, t: replay(s, t, known, skip_now)[0], state, taps)
+        state = _at(states, t + loop.reverse)
+        _, pull = jax.vjp(lambda s, t: replay(s, t, known, skip_now)[0], state, perturbations)
         d_state, d_gates = pull((d_state[0] + _at(d_outputs, t), *d_state[1:]))
         return d_state, _put(gates, _after(d_state, d_gates), t)
 
-    before = tuple(states[1:] if loop.reverse else states[:-1] for states in trail)
-    _, multiplied = jax.vmap(replay, (0, None, 0, 0))(before, taps, squashed, skip)
-    d_end = tuple(jnp.zeros_like(states[0]) for states in trail)
+    before = tuple(own[1:] if loop.reverse else own[:-1] for own in states)
+    _, multiplied = jax.vmap(replay, (0, None, 0, 0))(before, perturbations, activated, skip)
+    d_end = tuple(jnp.zeros_like(own[0]) for own in states)
     backwards = loop._replace(reverse=not loop.reverse)
-    _, d_drives = _over_time(backwards, len(x), retreat, (d_end, squashed))
+    _, d_drives = _over_time(backwards, len(x), backward_step, (d_end, activated))
     d_weights = {name: _weight_gradients(x, multiplied[name], d) for name, d in d_drives.items()}
     d_x = [d @ weights[name]["input"].T for name, d in d_drives.items()]
     return d_weights, sum(d_x[1:], d_x[0]), None
@@ -186,5 +194,5 @@ def _put(arrays: Any, rows: Any, t: Array) -> Any:
 
 def _after(state: State, arrays: ByProduct) -> ByProduct:
     """`arrays`, once `state` is computed. A write that might precede a read copies its buffer."""
-    zero = sum((a[0, 0] > jnp.inf).astype(a.dtype) for a in state)
+    zero = sum((a[0, 0] > np.finfo(a.dtype).max).astype(a.dtype) for a in state)
     return {name: array + zero for name, array in arrays.items()}

@@ -10,6 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from rnn_jax.config.settings import Traced
+from rnn_jax.errors import require
+from rnn_jax.models.sown import Module
+
+REWEIGHT_PREFIX = "reweight_"  # starts a reweighting's name among the parameters
 MOST_EXPONENT = 5.0  # a slightly negative μ would overflow in a long gap
 
 
@@ -25,7 +30,7 @@ def lags(history: int, horizon: int) -> Int[np.ndarray, "horizon history"]:
     return history + np.arange(horizon)[:, None] - np.arange(history)
 
 
-class Reweighting(nn.Module):
+class Reweighting(Module):
     """Gives a factor for each score. It should start at 1, which is plain attention.
 
     Its parameters learn at `train.reweight_lr` times the learning rate, without weight decay.
@@ -36,11 +41,25 @@ class Reweighting(nn.Module):
 
 
 class Tau(Reweighting):
-    """f_ij = τ[T + i - j]: one weight for each lag. Entry 0 of `tau` is lag 1."""
+    """f_ij = τ[T + i - j]: one weight for each lag. Entry 0 of `tau` is lag 1.
+
+    `l1` adds that times Σ |τ_k - 1| to the loss, which leaves few lags unlike plain attention.
+    `smoothness` adds that times Σ (τ_(k+1) - τ_k)².
+    """
+
+    l1: Traced | None = None
+    smoothness: Traced | None = None
+
+    def check(self) -> None:
+        require(min(self.l1 or 0, self.smoothness or 0) >= 0, "A penalty must be at least 0.")
 
     @nn.compact
     def __call__(self, context: Context) -> Float[Array, "horizon history"]:
         tau = self.param("tau", nn.initializers.ones, (int(context.lag.max()),))
+        if self.l1 is not None:  # jnp.abs would pull a τ that is exactly 1
+            self.penalize("l1", self.l1 * jnp.sum((tau - 1) * jnp.sign(tau - 1)))
+        if self.smoothness is not None:
+            self.penalize("smoothness", self.smoothness * jnp.sum(jnp.diff(tau) ** 2))
         return tau[context.lag - 1]
 
 

@@ -1,21 +1,40 @@
 """The encoder and decoder of Cinar et al. (2017), with or without attention."""
 
-from typing import Any, Literal
+from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from flax.typing import Out
+from jaxtyping import Array, Float
 
-from rnn_jax.data.windows import Batch, Shape
-from rnn_jax.models.attention import Memory, Reweightings, Scorer
+from rnn_jax.compiler import computed_once
+from rnn_jax.data.windows import Batch, WindowSpec
+from rnn_jax.models.attention import Attention, Memory
 from rnn_jax.models.cells import State
-from rnn_jax.models.dropout import Dropout, drop
-from rnn_jax.models.fusion import computed_once
-from rnn_jax.models.layers import CellClass, Recurrent, dense, skipped_steps, time_major
+from rnn_jax.models.dropout import Key, drop
+from rnn_jax.models.layers import (
+    Inputs,
+    Observed,
+    Recurrent,
+    Skipped,
+    dense,
+    skipped_steps,
+    time_major,
+)
+from rnn_jax.models.recurrent_model import AttendingModel
 from rnn_jax.models.reweighting import Context, lags
+from rnn_jax.models.sown import SOWN
 
 _UNROLLED_HORIZON = 8  # unrolling halves the cost of attention, but compiles slowly
+
+
+class Seq2Seq(AttendingModel):
+    positions: bool = False
+
+    def build(self, spec: WindowSpec, outputs: int) -> nn.Module:
+        return Seq2SeqNetwork(self, spec, outputs)
 
 
 class PeepholeCell(nn.Module):
@@ -38,24 +57,20 @@ class PeepholeCell(nn.Module):
 class Encoder(nn.Module):
     """Bidirectional layers. Gives every step's joined states, and both directions' end states."""
 
-    cell: CellClass
-    widths: tuple[int, ...]
-    unroll: int = 1
+    model: Seq2Seq
 
     @nn.compact
     def __call__(
-        self,
-        x: Float[Array, "time batch inputs"],
-        skip: Bool[Array, "time batch"] | None,
-        dropout: Dropout | None,
-        site: int,
+        self, x: Inputs, skip: Skipped, observed: Observed, key: Key, site: int
     ) -> tuple[Float[Array, "batch time features"], Float[Array, "batch features"]]:
-        for layer, width in enumerate(self.widths):
-            both = [
-                Recurrent(self.cell, width, reverse, self.unroll, name=f"{name}_{layer}")(x, skip)
+        model = self.model
+        for at, width in enumerate(model.widths):
+            layers = (
+                Recurrent(model.cell, width, reverse, model.unroll, name=f"{name}_{at}")
                 for name, reverse in (("forward", False), ("backward", True))
-            ]
-            x = drop(jnp.concatenate(both, axis=-1), dropout, site + layer)
+            )
+            both = [layer(x, skip, None if at else observed) for layer in layers]
+            x = drop(jnp.concatenate(both, axis=-1), model.dropout, key, site + at)
         return x.swapaxes(0, 1), jnp.concatenate([x[-1, :, :width], x[0, :, width:]], axis=-1)
 
 
@@ -64,13 +79,17 @@ class DecoderStep(nn.Module):
 
     hidden: int
     outputs: int
+    attentions: tuple[Attention, ...]
 
     @nn.compact
     def __call__(
         self, carry: tuple[State, Array], now: Any, memories: list[Memory], ends: Array
     ) -> tuple[tuple[State, Array], tuple[Array, list[Array]]]:
         (state, previous), (known, factors) = carry, now
-        attended = [m.attend(state[0], *f) for m, f in zip(memories, factors, strict=True)]
+        attended = [
+            attend(state[0], memory, own)
+            for attend, memory, own in zip(self.attentions, memories, factors, strict=True)
+        ]
         context = jnp.concatenate([c for c, _ in attended], axis=-1) if memories else ends
         inputs = jnp.concatenate([previous, context, known], axis=-1)
         state, s = PeepholeCell(self.hidden, name="cell")(state, inputs)
@@ -80,63 +99,57 @@ class DecoderStep(nn.Module):
         return (state, point), (output, [weights for _, weights in attended])
 
 
-class AttentionForecaster(nn.Module):
+class Seq2SeqNetwork(nn.Module):
     """An encoder and an attention for each variable, with their contexts joined.
 
     Without attention, the context is the encoders' end states at every output. The attention
     weights, of shape (batch, variables, horizon, history), are sown as "attention".
     """
 
-    shape: Shape
-    cell: CellClass
-    widths: tuple[int, ...]
-    attend: bool = True
-    reweightings: Reweightings = ()
-    combine: Literal["multiply", "add"] = "multiply"
-    positions: bool = False
-    unroll: int = 1
-    heads: int = 1
+    model: Seq2Seq
+    spec: WindowSpec
+    outputs: int
 
     @nn.compact
-    def __call__(
-        self, batch: Batch, dropout: Dropout | None = None
-    ) -> Float[Array, "batch horizon heads*targets"]:
-        history, horizon, targets = self.shape[:3]
-        hidden, known = self.widths[-1], batch.known
-        if self.positions:
+    def __call__(self, batch: Batch, key: Key) -> Float[Array, "batch horizon outputs targets"]:
+        model, (history, horizon, targets) = self.model, self.spec[:3]
+        hidden, known = model.widths[-1], batch.known
+        if model.positions:
             place = np.linspace(-1, 1, history + horizon, dtype=np.float32)[:, None]
             known = jnp.concatenate([known, jnp.broadcast_to(place, (*known.shape[:2], 1))], -1)
 
-        memories, all_ends = [], []
+        attentions, memories, factors, all_ends = [], [], [], []
         for at in range(batch.values.shape[-1]):
-            states, ends = Encoder(self.cell, self.widths, self.unroll, name=f"encoder_{at}")(
-                time_major(batch.values[..., at, None], known[:, :history]),
-                skipped_steps(batch, self.shape, batch.observed[..., at]),
-                dropout,
-                at * len(self.widths),
+            x = time_major(batch.values[..., at, None], known[:, :history])
+            observed = time_major(batch.observed[..., at, None])
+            states, ends = Encoder(model, name=f"encoder_{at}")(
+                x, skipped_steps(batch, self.spec, observed), observed, key, at * len(model.widths)
             )
             all_ends.append(ends)
-            if self.attend:
-                scorer = Scorer(hidden, self.reweightings, self.combine, name=f"scorer_{at}")
+            if model.attend:
+                attentions.append(attention := Attention(model, self.spec.pad, name=f"scorer_{at}"))
                 since, gap = batch.since[:, None, :, at], batch.gap[:, None, :, at]
                 context = Context(lags(history, horizon), since, gap)
-                memories.append(scorer(states, context, batch.present))
+                memory, own = attention.prepare(states, context, batch.present)
+                memories.append(memory)
+                factors.append(own)
+                if self.is_initializing():  # a draw inside the loop would depend on its tracing
+                    attention(ends[:, :hidden], memory, jax.tree.map(lambda f: f[0], own))
 
         ends = jnp.concatenate(all_ends, axis=-1)
         s, c = jnp.split(dense(2 * hidden, "start")(ends), 2, axis=-1)
         decoder = nn.scan(
             DecoderStep,
             variable_broadcast="params",
+            variable_axes={SOWN: Out(0)},
             split_rngs={"params": False},
             in_axes=(0, nn.broadcast, nn.broadcast),
             unroll=horizon if horizon <= _UNROLLED_HORIZON else 1,
-        )(hidden, self.heads * targets, name="decoder")
+        )(hidden, self.outputs * targets, tuple(attentions), name="decoder")
+        start = (jnp.tanh(s), c), batch.values[:, -1, :targets]
         _, (outputs, weights) = decoder(
-            ((jnp.tanh(s), c), batch.values[:, -1, :targets]),
-            (known[:, history:].swapaxes(0, 1), [(m.scale, m.shift) for m in memories]),
-            memories,
-            ends,
+            start, (time_major(known[:, history:]), factors), memories, ends
         )
         if weights:
             self.sow("intermediates", "attention", jnp.stack(weights).transpose(2, 0, 1, 3))
-        return outputs.swapaxes(0, 1)
+        return outputs.swapaxes(0, 1).reshape(-1, horizon, self.outputs, targets)

@@ -1,38 +1,44 @@
 """The stacked forecaster of Verma and Sharma (2019)."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from rnn_jax.data.windows import Batch, Shape
-from rnn_jax.models.dropout import Dropout, drop
-from rnn_jax.models.layers import CellClass, Recurrent, dense, skipped_steps, time_major
+from rnn_jax.data.windows import Batch, WindowSpec
+from rnn_jax.models.dropout import Key, drop
+from rnn_jax.models.layers import Recurrent, dense, skipped_steps, time_major
+from rnn_jax.models.recurrent_model import RecurrentModel
 
 
-class StackedForecaster(nn.Module):
-    """Layers of one cell with dropout after each, and a linear head on the last state.
+class Stacked(RecurrentModel):
+    default_depth: ClassVar = 2
 
-    Every variable and known feature is an input at each step. The head also reads the known
+    def build(self, spec: WindowSpec, outputs: int) -> nn.Module:
+        return StackedNetwork(self, spec, outputs)
+
+
+class StackedNetwork(nn.Module):
+    """Layers of one cell with dropout after each, and a linear layer on the last state.
+
+    Every variable and known feature is an input at each step. The last layer also reads the known
     features of the horizon.
     """
 
-    shape: Shape
-    cell: CellClass
-    widths: tuple[int, ...]
-    unroll: int = 1
-    heads: int = 1
+    model: Stacked
+    spec: WindowSpec
+    outputs: int
 
     @nn.compact
-    def __call__(
-        self, batch: Batch, dropout: Dropout | None = None
-    ) -> Float[Array, "batch horizon heads*targets"]:
-        size, history, horizon = len(batch.values), self.shape.history, self.shape.horizon
-        skip = skipped_steps(batch, self.shape, batch.observed.any(-1))
-        x = time_major(batch.values, batch.known[:, :history])
-        for layer, width in enumerate(self.widths):
-            x = Recurrent(self.cell, width, unroll=self.unroll, name=f"layer_{layer}")(x, skip)
-            x = drop(x[-1] if layer == len(self.widths) - 1 else x, dropout, layer)
+    def __call__(self, batch: Batch, key: Key) -> Float[Array, "batch horizon outputs targets"]:
+        model, size, (history, horizon, targets) = self.model, len(batch.values), self.spec[:3]
+        x, observed = time_major(batch.values, batch.known[:, :history]), time_major(batch.observed)
+        skip = skipped_steps(batch, self.spec, observed)
+        for at, width in enumerate(model.widths):
+            layer = Recurrent(model.cell, width, unroll=model.unroll, name=f"layer_{at}")
+            x = layer(x, skip, None if at else observed)
+            x = drop(x[-1] if at == len(model.widths) - 1 else x, model.dropout, key, at)
         x = jnp.concatenate([x, batch.known[:, history:].reshape(size, -1)], axis=-1)
-        return dense(horizon * self.heads * self.shape.targets, "head")(x).reshape(
-            size, horizon, -1
-        )
+        x = dense(horizon * self.outputs * targets, "head")(x)
+        return x.reshape(size, horizon, self.outputs, targets)

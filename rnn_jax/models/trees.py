@@ -6,14 +6,13 @@ trees cannot extrapolate a level that training never saw. Fitted trees are store
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rnn_jax.data.problem import Problem
-from rnn_jax.data.windows import Shape, Steps, gather_targets
-from rnn_jax.models.baselines import Validate, Weights, chunks, flat_features
+from rnn_jax.config.trial import DataConfig
+from rnn_jax.models.base import Fitting, Forecasts, Weights, Windows
+from rnn_jax.models.baselines import Regression, flat_features
 from rnn_jax.resources import usable_cores
 
 _TUNING_TREES = 16
@@ -22,57 +21,59 @@ _LEAST_KEPT = 0.7
 _THREADS = min(4, usable_cores())  # few, since a sweep already has a trial on each core
 
 
-def _table(
-    steps: Steps, shape: Shape, origins: np.ndarray, relative: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _table(windows: Windows, relative: bool) -> tuple[np.ndarray, np.ndarray]:
     """The features, and the level that each output is measured from."""
-    x = np.concatenate([flat_features(b, shape) for _, b in chunks(steps, shape, origins)])
-    level = np.zeros((len(x), shape.targets), np.float32)
+    x, spec = np.concatenate([flat_features(some) for some in windows.chunks()]), windows.spec
+    level = np.zeros((len(x), spec.targets), np.float32)
     if relative:
-        width, variables = shape.history * steps.held.shape[1], steps.held.shape[1]
+        variables = windows.arrays.forward_filled.shape[1]
+        width = spec.history * variables
         last = x[:, width - variables : width].copy()
-        x[:, : width - variables] -= np.tile(last, shape.history - 1)
-        level = last[:, : shape.targets]
-    return x, np.tile(level, shape.horizon)
+        x[:, : width - variables] -= np.tile(last, spec.history - 1)
+        level = last[:, : spec.targets]
+    return x, np.tile(level, spec.horizon)
 
 
-def _examples(problem: Problem, origins: np.ndarray, relative: bool) -> tuple[np.ndarray, ...]:
-    x, level = _table(problem.steps, problem.shape, origins, relative)
-    y, seen = gather_targets(problem.steps, problem.shape, origins)
+def _examples(windows: Windows, relative: bool) -> tuple[np.ndarray, ...]:
+    (x, level), (y, seen) = _table(windows, relative), windows.targets()
     return x, y.reshape(level.shape) - level, seen.reshape(level.shape)
 
 
-@dataclass(frozen=True)
-class RandomForest:
+class Trees(Regression):
+    trees: int = 100
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "trees")
+
+    def reads(self, data: DataConfig) -> tuple[str, ...]:
+        return ("calendar",)
+
+
+class RandomForest(Trees):
     """scikit-learn's forest. Small forests choose the leaf size and the share of features."""
 
-    trees: int
-    seed: int
+    libraries: ClassVar = ("scikit-learn",)
 
-    def fit(self, problem: Problem, validate: Validate) -> Weights:
+    def fit(self, data: Fitting) -> Weights:
         def grow(trees: int, relative: bool, leaf: int, features: float) -> Weights:
-            x, y, seen = _examples(problem, problem.origins.train, relative)
+            x, y, seen = _examples(data.train, relative)
             weights = {"relative": np.array(relative)}
             for at, outputs in enumerate(_complete_blocks(seen)):
                 rows = seen[:, outputs].all(axis=1)
-                arrays = self._grow(x[rows], y[rows][:, outputs], trees, leaf, features)
+                arrays = self._grow(x[rows], y[rows][:, outputs], trees, leaf, features, data.seed)
                 weights |= {f"block_{at}/{name}": array for name, array in arrays.items()}
             return weights
 
         def error(choice: tuple[bool, int, float]) -> float:
             weights = grow(min(self.trees, _TUNING_TREES), *choice)
-            return validate(
-                self.predict(weights, problem.steps, problem.shape, problem.origins.valid)
-            )
+            return data.error(self.predict(weights, data.valid))
 
         relative = min([(False, 10, 0.1), (True, 10, 0.1)], key=error)[0]
         grid = itertools.product([relative], [3, 15], [0.1, 0.33])
         return grow(self.trees, *min(grid, key=error))
 
-    def predict(
-        self, weights: Weights, steps: Steps, shape: Shape, origins: np.ndarray
-    ) -> np.ndarray:
-        x, level = _table(steps, shape, origins, bool(weights["relative"]))
+    def predict(self, weights: Weights, windows: Windows) -> Forecasts:
+        x, level = _table(windows, bool(weights["relative"]))
         blocks = []
         for at in range(sum(name.endswith("/roots") for name in weights)):
             roots, feature, threshold, children, value = (
@@ -87,10 +88,10 @@ class RandomForest:
                     nodes[rows] = children[here, 1 * (x[rows, feature[here]] > threshold[here])]
                 total += value[nodes]
             blocks.append(total / len(roots))
-        return (np.hstack(blocks) + level).reshape(len(x), shape.horizon, shape.targets)
+        return (np.hstack(blocks) + level).reshape(len(x), windows.spec.horizon, -1)
 
     def _grow(
-        self, x: np.ndarray, y: np.ndarray, count: int, leaf: int, features: float
+        self, x: np.ndarray, y: np.ndarray, count: int, leaf: int, features: float, seed: int
     ) -> Weights:
         from sklearn.ensemble import RandomForestRegressor  # slow to import
 
@@ -99,7 +100,7 @@ class RandomForest:
             min_samples_leaf=leaf,
             max_features=features,
             max_samples=_MOST_SAMPLES if len(x) > _MOST_SAMPLES else None,
-            random_state=self.seed,
+            random_state=seed,
             n_jobs=_THREADS,
         ).fit(x, y[:, 0] if y.shape[1] == 1 else y)
         trees = [estimator.tree_ for estimator in forest.estimators_]
@@ -128,26 +129,26 @@ def _complete_blocks(seen: np.ndarray) -> list[slice]:
     return [slice(a, b) for a, b in itertools.pairwise([*starts, seen.shape[1]])]
 
 
-@dataclass(frozen=True)
-class BoostedTrees:
+class BoostedTrees(Trees):
     """A LightGBM model for each output, stopped early. The middle output chooses the tree size."""
 
-    trees: int
-    seed: int
+    libraries: ClassVar = ("lightgbm",)
 
-    def fit(self, problem: Problem, validate: Validate) -> Weights:
-        parts = problem.origins.train, problem.origins.valid
-        outputs = problem.shape.horizon * problem.shape.targets
-
+    def fit(self, data: Fitting) -> Weights:
+        outputs, seed = data.train.spec.horizon * data.train.spec.targets, data.seed
         middle, choices = outputs // 2, list(itertools.product([False, True], [7, 31]))
-        examples = [[_examples(problem, o, relative) for o in parts] for relative in (False, True)]
+        examples = [[_examples(part, relative) for part in data[:2]] for relative in (False, True)]
         with ThreadPoolExecutor(_THREADS) as pool:
-            tried = list(pool.map(lambda c: self._boost(examples[c[0]], middle, c[1]), choices))
+            tried = list(
+                pool.map(lambda c: self._boost(examples[c[0]], middle, c[1], seed), choices)
+            )
             best = int(np.argmin([booster.best_score["valid_0"]["l2"] for booster in tried]))
             relative, leaves = choices[best]
             boosters = pool.map(
                 lambda at: (
-                    self._boost(examples[relative], at, leaves) if at != middle else tried[best]
+                    self._boost(examples[relative], at, leaves, seed)
+                    if at != middle
+                    else tried[best]
                 ),
                 range(outputs),
             )
@@ -158,17 +159,17 @@ class BoostedTrees:
                 )
         return weights
 
-    def predict(
-        self, weights: Weights, steps: Steps, shape: Shape, origins: np.ndarray
-    ) -> np.ndarray:
+    def predict(self, weights: Weights, windows: Windows) -> Forecasts:
         import lightgbm  # slow to import
 
-        x, level = _table(steps, shape, origins, bool(weights["relative"]))
+        x, level = _table(windows, bool(weights["relative"]))
         texts = (weights[f"output_{at}"].tobytes().decode() for at in range(level.shape[1]))
         columns = [lightgbm.Booster(model_str=t).predict(x, num_threads=1) for t in texts]
-        return (np.column_stack(columns) + level).reshape(len(x), shape.horizon, shape.targets)
+        return (np.column_stack(columns) + level).reshape(len(x), windows.spec.horizon, -1)
 
-    def _boost(self, examples: list[tuple[np.ndarray, ...]], output: int, leaves: int) -> Any:
+    def _boost(
+        self, examples: list[tuple[np.ndarray, ...]], output: int, leaves: int, seed: int
+    ) -> Any:
         import lightgbm
 
         settings = {
@@ -180,7 +181,7 @@ class BoostedTrees:
             "bagging_fraction": 0.8,
             "bagging_freq": 1,
             "early_stopping_round": 50,
-            "seed": self.seed % 2**31,
+            "seed": seed % 2**31,
             "num_threads": 1,
             "force_col_wise": True,
             "verbose": -1,

@@ -64,7 +64,7 @@ def _weights_plot(arms: dict[str, list[Arrays]]) -> Iterator[Plot]:
         axes.axhline(float(kind == "tau"), color=INK, linewidth=0.6)
         axes.set_title(kind.replace("tau", "τ").replace("mu", "μ"))
         if kind == "tau":
-            axes.set_xlabel("lag, in steps (in segments for periodic)")
+            axes.set_xlabel("lag, in steps of the encoder")
         else:
             axes.set_xticks(
                 range(4), ["first\nthird", "second\nthird", "last\nthird", "decay\n(pad)"]

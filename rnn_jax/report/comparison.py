@@ -13,7 +13,6 @@ from rnn_jax.store.results import Setting, describe, ranked, split_labels
 from rnn_jax.store.run import Run
 
 NEEDS_SEEDS = "more seeds needed"
-_SEEDLESS = ("naive", "seasonal_naive", "ridge")
 _METRICS = ("test_mae", "test_r2", "test_mase", "test_pinball", "test_coverage")
 
 
@@ -28,6 +27,11 @@ class Task:
     arms: list[Setting]  # the best setting for each choice of the keys that are not tuned
     reference: Setting
     tuned: tuple[str, ...]
+
+    @property
+    def metric_title(self) -> str:
+        name = (self.reference.metric or "").removeprefix("valid_").upper()
+        return f"Validation {name}" if name else "No validation part"
 
     def name(self, setting: Setting, without: tuple[str, ...] = ()) -> str:
         """An arm's name, which leaves out the tuned keys."""
@@ -51,7 +55,9 @@ def find_tasks(run: Run, reference: Sequence[str], tuned: Sequence[str] | None) 
     tasks = []
     for settings in by_task.values():
         shared, keys = split_labels(settings)
-        own_tuned = tuple(["train.lr"] * (len(keys) > 1) if tuned is None else tuned)
+        require(settings[0].metric or not tuned, "tune needs a validation part. Leave it out.")
+        usual = ["train.lr"] if len(keys) > 1 and settings[0].metric else []
+        own_tuned = tuple(usual if tuned is None else tuned)
         arms: dict[str, Setting] = {}
         for setting in settings:
             arm = {k: v for k, v in setting.labels.items() if k not in own_tuned}
@@ -88,7 +94,7 @@ def _fits(setting: Setting, reference: Sequence[str]) -> bool:
 def origin_losses(run: Run, setting: Setting, counts: np.ndarray) -> np.ndarray | None:
     """Each seed's squared errors, summed by origin time. None if one seed cannot show its noise."""
     records = setting.done
-    if run.config(records[0].name)["model"]["family"] in _SEEDLESS:
+    if not records[0].seeded:
         records = records[:1]
     elif len(records) == 1:
         return None
@@ -123,7 +129,7 @@ def comparison_table(run: Run, task: Task) -> pd.DataFrame:
                 "trial": arm.best.name,
                 **{key: arm.labels.get(key, "") for key in task.keys},
                 "seeds": len(errors),
-                "valid_mse": arm.mean("valid_mse"),
+                **{name: arm.mean(name) for name in (arm.metric, "valid_mse") if name},
                 "test_mse": errors.mean(),
                 "interval": half_interval(errors),
                 "seed_sd": errors.std(ddof=1) if len(errors) > 1 else np.nan,

@@ -51,8 +51,9 @@ def learning_plot(run: Run, task: Task) -> Iterator[Plot]:
             look = {"color": colour, "alpha": 0.8, "linewidth": 1}
             left.plot(curve["epoch"], curve["train_loss"], label=label, **look)
             kept = [(record.best_epoch or 1) - 1]
-            right.plot(curve["epoch"], curve["valid_mse"], "-o", markevery=kept, ms=4, **look)
-    for axes, title in ((left, "Training loss"), (right, "Validation MSE")):
+            if arm.metric:
+                right.plot(curve["epoch"], curve[arm.metric], "-o", markevery=kept, ms=4, **look)
+    for axes, title in ((left, "Training loss"), (right, task.metric_title)):
         axes.set(title=title, xlabel="epoch")
         _error_scale(axes)
         axes.xaxis.get_major_locator().set_params(integer=True)
@@ -65,12 +66,12 @@ def learning_plot(run: Run, task: Task) -> Iterator[Plot]:
 
 
 def effects_plot(run: Run, task: Task) -> Iterator[Plot]:
-    if not task.keys:
+    if not (task.keys and task.reference.metric):
         return
     columns = min(3, len(task.keys))
     figure, all_axes = panels(-(-len(task.keys) // columns), columns, 2.6, sharey=True)
     for axes, key in zip(all_axes, task.keys, strict=False):
-        points = [(s.labels[key], s.mean("valid_mse")) for s in task.settings if key in s.labels]
+        points = [(s.labels[key], s.error) for s in task.settings if key in s.labels]
         values: list[Any] = list(dict.fromkeys(value for value, _ in points))
         numeric = all(isinstance(value, int | float) for value in values)
         values.sort(key=None if numeric else str)
@@ -90,7 +91,7 @@ def effects_plot(run: Run, task: Task) -> Iterator[Plot]:
         axes.set_xlabel(key)
     for unused in all_axes[len(task.keys) :]:
         unused.set_visible(False)
-    all_axes[0].set_ylabel("validation MSE")
+    all_axes[0].set_ylabel(task.metric_title)
     _error_scale(all_axes[0])
     caption = "A dot for each setting, averaged over seeds. Bars mark each value's best."
     yield Plot("Effect of each swept key", caption, figure)

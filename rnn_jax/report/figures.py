@@ -79,7 +79,9 @@ def shade_gaps(axes: Any, x: Any, missing: np.ndarray) -> None:
 
 def draw_forecast(axes: Any, rows: Any, label: str, band: bool) -> None:
     """A line through rows of predictions and, if asked, the band between their outer quantiles."""
-    (line,) = axes.plot(rows["time"], rows["forecast"], label=label, marker="." * (len(rows) < 30))
+    (line,) = axes.plot(
+        rows["time"], rows["forecast"], label=label, marker="." if len(rows) < 30 else ""
+    )
     if band and (outer := outer_quantiles(rows)):
         look = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
         low, high = outer

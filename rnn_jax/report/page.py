@@ -23,6 +23,7 @@ from rnn_jax.report.error_plots import (
     missing_rate_plots,
 )
 from rnn_jax.report.figures import Plot, style
+from rnn_jax.report.log_plots import log_plots
 from rnn_jax.report.tables import as_csv, as_latex, cells
 from rnn_jax.store.exports import Export
 from rnn_jax.store.files import read_rows
@@ -79,11 +80,12 @@ def write_report(
 
 def _section(run: Run, task: Task, table: pd.DataFrame, plotted: bool) -> dict[str, Any]:
     best = task.arms[0]
-    makers = (forecast_plot, learning_plot, effects_plot, attention_plots) if plotted else ()
+    makers = (forecast_plot, learning_plot, effects_plot, attention_plots, log_plots)
     by_step = pd.DataFrame(read_rows(run.scored(best.best.name) / "metrics_by_step.csv"))
     return {
         "title": task.title,
         "best": task.name(best),
+        "metric": best.metric,
         "trial": best.best.name,
         "reference": task.name(task.reference),
         "verdicts": Counter(table["verdict"]),
@@ -96,7 +98,7 @@ def _section(run: Run, task: Task, table: pd.DataFrame, plotted: bool) -> dict[s
         "hidden_rows": max(0, len(table) - MOST_ROWS),
         "by_step": cells(by_step.astype({"step": int})),
         "config": yaml.safe_dump(run.config(best.best.name), sort_keys=False, allow_unicode=True),
-        "plots": _embedded(plot for make in makers for plot in make(run, task)),
+        "plots": _embedded(plot for make in makers if plotted for plot in make(run, task)),
     }
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import safetensors
 import safetensors.numpy
 
-from rnn_jax.config import DataConfig
+from rnn_jax.config.trial import DataConfig
 from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.scale import Scaler
@@ -24,7 +24,7 @@ Arrays = dict[str, np.ndarray]
 
 def write_arrays(path: Path, arrays: Arrays) -> None:
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
-    write_atomically(path, safetensors.numpy.save(arrays, {"sha256": _digest(arrays)}))
+    write_atomically(path, safetensors.numpy.save(arrays, {"sha256": digest_of(arrays)}))
 
 
 def read_arrays(path: Path) -> Arrays:
@@ -34,12 +34,12 @@ def read_arrays(path: Path) -> Arrays:
             expected = (file.metadata() or {}).get("sha256")
     except (safetensors.SafetensorError, FileNotFoundError) as error:
         raise damaged(path) from error
-    if _digest(arrays) != expected:
+    if digest_of(arrays) != expected:
         raise damaged(path)
     return arrays
 
 
-def _digest(arrays: Arrays) -> str:
+def digest_of(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
         digest.update(name.encode() + arrays[name].tobytes())
@@ -56,7 +56,6 @@ def scaler_text(problem: Problem) -> str:
         "cosines": fitted.amplitudes.real,
         "sines": fitted.amplitudes.imag,
         "change": fitted.change,
-        "swing": fitted.swing,
     }
     covariates = list(zip(dataset.columns, dataset.values.T, strict=True))[len(dataset.targets) :]
     fitted_on = problem.parts <= VALID
@@ -71,7 +70,7 @@ def scaler_text(problem: Problem) -> str:
             "step": asdict(dataset.step),
             "periods": problem.periods,
             "cycles": fitted.cycles,
-            "lookback": fitted.lookback,
+            "features": {name: a.tolist() for name, a in problem.fitted_features.items()},
             "levels": fitted.levels,
             "static": [name for name, values in covariates if is_static(dataset.series, values)],
             "log_shift": fitted.log_shift,
@@ -95,9 +94,7 @@ def stored_preprocessing(
         Scaler(*map(rows, Scaler._fields)),
         rows("unscaled").astype(bool) if stored.get("unscaled") else None,
         np.array(stored["change"], np.float32),
-        np.array(stored["swing"], np.float32),
         tuple(stored["cycles"]),
-        tuple(stored["lookback"]),
         np.array(stored["frequencies"]),
         rows("cosines") + 1j * rows("sines"),
         stored.get("levels", {}),

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from rnn_jax.errors import InputError
+from rnn_jax.errors import InputError, WriteError
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -27,7 +27,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        raise WriteError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -82,6 +82,10 @@ def read_rows(path: Path) -> list[dict[str, float]]:
 def escaped(text: str) -> str:
     """Text that OmegaConf will not take for an interpolation."""
     return text.replace("${", "\\${")
+
+
+def with_escaped_text(config: Mapping[str, Any]) -> dict[str, Any]:
+    return _map_text(config, escaped)
 
 
 def damaged(path: Path) -> InputError:

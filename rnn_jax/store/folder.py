@@ -13,7 +13,7 @@ import filelock
 
 from rnn_jax.errors import InputError, require
 from rnn_jax.store.files import damaged, read_config, read_json, read_rows, write_json
-from rnn_jax.store.migration import config_from_format_1
+from rnn_jax.store.migration import config_from_format_1, seeded_in_format_1
 from rnn_jax.store.workers import Workers
 
 FORMAT = 2
@@ -31,6 +31,8 @@ class Record:
     task: str  # equal for trials that are scored on the same targets
     data_checksum: str
     code: dict[str, str]
+    metric: str = "mse"  # train.metric
+    seeded: bool = True  # the seed changes its result
     status: str | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
     epochs: int | None = None
@@ -45,6 +47,10 @@ class Record:
     def is_settled(self) -> bool:
         """It has ended, and will not be tried again."""
         return self.status not in (None, "failed")
+
+    @property
+    def validation_error(self) -> float | None:
+        return self.metrics.get(f"valid_{self.metric}")
 
     @property
     def has_results(self) -> bool:
@@ -138,9 +144,11 @@ class RunFolder:
             raise damaged(path) from error
         parts = record.labels, record.code, record.metrics, record.left_out
         if not all(isinstance(part, dict) for part in parts) or (
-            record.has_results and "valid_mse" not in record.metrics
+            record.has_results and not record.metrics
         ):
             raise damaged(path)
+        if self.format == 1:
+            record.seeded = seeded_in_format_1(self.config(name))
         return record
 
     def last_number(self) -> int:

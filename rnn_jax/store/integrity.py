@@ -30,6 +30,8 @@ def check_trial(folder: RunFolder, record: Record) -> dict[str, Any]:
             "weights.safetensors": _opens,
             "analysis.safetensors": _opens,
         }
+        if "valid_mse" in record.metrics and folder.format > 1:
+            checks["validation.parquet"] = checks["predictions.parquet"]
     for name, is_whole in checks.items():
         path = folder.trial(record.name) / name
         try:

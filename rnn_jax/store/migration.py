@@ -1,8 +1,11 @@
 """Opens format 1, whose trials lack some settings and arrays. The folder itself is not changed."""
 
+from dataclasses import replace
 from typing import Any
 
-from rnn_jax.config import listed
+from rnn_jax.config.lookup import name_of
+from rnn_jax.config.part import with_children
+from rnn_jax.config.settings import listed
 
 
 def config_from_format_1(config: dict[str, Any]) -> dict[str, Any]:
@@ -20,17 +23,29 @@ def config_from_format_1(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
+def seeded_in_format_1(config: dict[str, Any]) -> bool:
+    return config["model"].get("family") not in ("naive", "seasonal_naive", "ridge")
+
+
+def scaler_from_format_1(scaler: dict[str, Any]) -> dict[str, Any]:
+    """A model's own features lay among the preprocessing."""
+    shared = ("mean", "frequencies", "cosines", "sines", "lookback", "cycles")
+    features = {name: scaler[name] for name in shared} | {"rms_change": scaler["swing"]}
+    return scaler | {"features": features}
+
+
 def window_counts_from_format_1(predictions: Any, windows: int) -> Any:
     """Every observed target counted."""
     return predictions["actual"].notna().to_numpy().reshape(windows, -1).sum(axis=1, dtype="int32")
 
 
-def cell_from_format_1(cell: Any) -> Any:
+def model_from_format_1(model: Any) -> Any:
     """A gated cell's activations ran as tanh, unless they were sigmoid."""
-    if not hasattr(cell, "products"):
-        return cell
+    if not hasattr(cell := model.cell.definition, "products"):
+        return model
     products = {
         name: tuple(kind if kind == "sigmoid" else "tanh" for kind in kinds)
         for name, kinds in cell.products.items()
     }
-    return type(cell.__name__, (cell,), {"products": products})
+    as_it_ran = type(cell.__name__, (cell,), {"products": products})
+    return with_children(model, {"cell": replace(model.cell, target=name_of(as_it_ran))})

@@ -16,6 +16,8 @@ def label_text(value: Any) -> Any:
     """A swept value as it is typed on the command line."""
     if isinstance(value, list | tuple):
         return "[" + ",".join(str(label_text(item)) for item in value) + "]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{label_text(item)}" for key, item in value.items()) + "}"
     return json.dumps(value) if value is None or isinstance(value, bool) else value
 
 
@@ -44,6 +46,11 @@ class Setting:
 
     labels: dict[str, Any]
     trials: list[Record]
+    metric: str | None  # the column that ranks it, such as valid_mse; None without validation
+
+    @property
+    def error(self) -> float:
+        return self.mean(self.metric) if self.metric else 0
 
     @property
     def done(self) -> list[Record]:
@@ -51,7 +58,7 @@ class Setting:
 
     @property
     def best(self) -> Record:
-        return min(self.done, key=lambda record: record.metrics["valid_mse"] or 0)
+        return min(self.done, key=lambda record: record.metrics.get(self.metric or "") or 0)
 
     def values(self, metric: str) -> list[float]:
         values = (record.metrics.get(metric) for record in self.done)
@@ -62,12 +69,20 @@ class Setting:
 
 
 def settings_by_task(records: Iterable[Record]) -> dict[str, list[Setting]]:
-    tasks: dict[str, dict[str, Setting]] = defaultdict(dict)
+    """Where a task's trials differ in train.metric, the MSE is what compares them."""
+    by_task, tasks = defaultdict(list), {}
     for record in records:
-        labels = {key: label_text(value) for key, value in record.labels.items() if key != "seed"}
-        key = json.dumps(labels, sort_keys=True)
-        tasks[record.task].setdefault(key, Setting(labels, [])).trials.append(record)
-    return {task: list(settings.values()) for task, settings in tasks.items()}
+        by_task[record.task].append(record)
+    for task, own in by_task.items():
+        metric = f"valid_{own[0].metric if len({r.metric for r in own}) == 1 else 'mse'}"
+        validates = all("valid_mse" in record.metrics for record in own if record.has_results)
+        settings: dict[str, Setting] = {}
+        for record in own:
+            labels = {k: label_text(value) for k, value in record.labels.items() if k != "seed"}
+            new = Setting(labels, [], metric if validates else None)
+            settings.setdefault(json.dumps(labels, sort_keys=True), new).trials.append(record)
+        tasks[task] = list(settings.values())
+    return tasks
 
 
 def ranked(records: Iterable[Record]) -> dict[str, list[Setting]]:
@@ -75,7 +90,7 @@ def ranked(records: Iterable[Record]) -> dict[str, list[Setting]]:
     tasks = {
         task: sorted(
             (setting for setting in settings if setting.done),
-            key=lambda s: (len(s.done) < len(s.trials), s.mean("valid_mse")),
+            key=lambda s: (len(s.done) < len(s.trials), s.error),
         )
         for task, settings in settings_by_task(r for r in records if r.status).items()
     }

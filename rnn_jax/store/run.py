@@ -13,8 +13,10 @@ from rnn_jax.store.arrays import Arrays, read_arrays
 from rnn_jax.store.files import damaged, read_json
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.integrity import check_trial
-from rnn_jax.store.migration import window_counts_from_format_1
+from rnn_jax.store.migration import scaler_from_format_1, window_counts_from_format_1
 from rnn_jax.store.results import ranked, results_table
+
+FORECASTS = {"valid": "validation.parquet", "test": "predictions.parquet"}
 
 
 class Run:
@@ -40,6 +42,11 @@ class Run:
             f"The trials in {self.folder.path} have different targets, so none is best. Name a "
             f"trial; the best for each are {', '.join(task[0].best.name for task in tasks)}.",
         )
+        require(
+            tasks[0][0].metric or sum(len(setting.done) for setting in tasks[0]) == 1,
+            f"The trials in {self.folder.path} have no validation part, so none is best. "
+            "Name a trial.",
+        )
         return tasks[0][0].best.name
 
     def config(self, trial: str | None = None) -> dict[str, Any]:
@@ -49,8 +56,15 @@ class Run:
         self.check(name := self.name(trial))
         return pd.DataFrame(self.folder.curve(name))
 
-    def predictions(self, trial: str | None = None) -> pd.DataFrame:
-        path = self.scored(trial) / "predictions.parquet"
+    def predictions(self, trial: str | None = None, part: str = "test") -> pd.DataFrame:
+        """The forecasts of every window of a part, "test" or "valid"."""
+        require(part in FORECASTS, f"There is no part '{part}'. {choices(part, FORECASTS)}")
+        path = self.scored(trial) / FORECASTS[part]
+        require(
+            path.exists(),
+            f"Trial {self.name(trial)} has no validation forecasts: it had no validation part, or "
+            "an earlier release stored it. Train it again.",
+        )
         try:
             return pd.read_parquet(path, page_checksum_verification=True)
         except PermissionError:
@@ -62,7 +76,7 @@ class Run:
         return read_arrays(self.scored(trial) / "weights.safetensors")
 
     def arrays(self, trial: str | None = None, probe: bool = False) -> Arrays:
-        """Attention, τ, μ and each test window's loss. docs/runs.md lists the axes."""
+        """Attention, τ, μ, parts' logs and each test window's loss. docs/runs.md lists the axes."""
         arrays = read_arrays(self.scored(trial) / "analysis.safetensors")
         return {name: a for name, a in arrays.items() if name.startswith(PROBE) == probe}
 
@@ -76,7 +90,8 @@ class Run:
         return arrays["window_counts"]
 
     def scaler(self, trial: str | None = None) -> dict[str, Any]:
-        return read_json(self.scored(trial) / "scaler.json")
+        scaler = read_json(self.scored(trial) / "scaler.json")
+        return scaler_from_format_1(scaler) if self.folder.format == 1 else scaler
 
     def check(self, *trials: str) -> None:
         """Raises if a file of these trials is missing or cut short."""

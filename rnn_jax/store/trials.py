@@ -1,27 +1,27 @@
 """Turns a stored config back into a trial."""
 
-import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rnn_jax.config import Trial
+from rnn_jax.config.lookup import untrusted
+from rnn_jax.config.parse import parse_trial, resolved
+from rnn_jax.config.trial import Trial
 from rnn_jax.errors import require
-from rnn_jax.settings import parse_trial
-from rnn_jax.store.run import Run
+from rnn_jax.store.folder import RunFolder
 
 
-def stored_trial(run: Run, name: str, file: Mapping[str, Any] = {}) -> Trial:
-    """A stored trial's settings. It imports no extension that the user has not loaded."""
-    config = run.config(name)
-    trial = parse_trial({**config, "data": {**config["data"], **file}})
-    for module in trial.model.extension_modules:
-        require(
-            module in sys.modules,
-            f"Trial {name} uses code from the module {module}. If you trust it, give "
-            "--config-dir with its folder (in Python, import it first).",
+def stored_trial(
+    folder: RunFolder, name: str, file: Mapping[str, Any] = {}, to_train: bool = True
+) -> Trial:
+    """A stored trial's settings. It imports no extension that the user has not allowed."""
+    config = folder.config(name)
+    with untrusted(name):
+        trial = parse_trial({**config, "data": {**config["data"], **file}})
+        return (
+            resolved(trial) if to_train else replace(trial, model=resolved(trial.model, "model."))
         )
-    return trial
 
 
 def check_file_exists(trial: Trial) -> None:

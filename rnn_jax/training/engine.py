@@ -1,45 +1,48 @@
 """Groups trials into populations and runs them. Every interface trains through here."""
 
-import logging
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+from typing import Any
 
-from rnn_jax.config import NetworkConfig
+import numpy as np
+
+from rnn_jax.config.run import EngineConfig
+from rnn_jax.errors import WriteError
 from rnn_jax.evaluation.metrics import Validation
-from rnn_jax.models.registry import build_baseline
-from rnn_jax.run_config import EngineConfig
+from rnn_jax.models.base import Baseline, Fitting, Windows
 from rnn_jax.training.background import ends_before, in_background
-from rnn_jax.training.blueprint import Blueprint
-from rnn_jax.training.cohort import Cohort
-from rnn_jax.training.member import Member
-from rnn_jax.training.outcome import Observer, Outcome
+from rnn_jax.training.compile_key import CompileKey
+from rnn_jax.training.outcome import Observer, Outcome, logged
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.program import Program
-
-log = logging.getLogger(__name__)
+from rnn_jax.training.trace import Trace
+from rnn_jax.training.trial_batch import TrialBatch
+from rnn_jax.training.trial_state import TrialState
 
 _KEPT_PROGRAMS = 16
 
 
-def populations(members: Sequence[Member]) -> list[list[Member]]:
-    """Members that share a problem and compiled code, or a fitted baseline; the slowest first."""
-    groups = defaultdict(list)
-    for member in members:
-        trial = member.trial
-        if isinstance(trial.model, NetworkConfig):
-            groups[member.problem, Blueprint.of(trial, member.problem)].append(member)
+def populations(trials: Sequence[TrialState]) -> list[list[TrialState]]:
+    """Trials that share a problem and compiled code, or a fitted baseline; the slowest first."""
+    groups: dict[Any, list[TrialState]] = defaultdict(list)
+    for trial in trials:
+        config, model = trial.config, trial.config.model
+        if trial.is_network:
+            groups[trial.problem, CompileKey.of(config, trial.problem)].append(trial)
         else:
-            groups[member.problem, build_baseline(trial)].append(member)  # type: ignore[index]
+            groups[trial.problem, model, config.train.metric, model.seeded and config.seed].append(
+                trial
+            )
     return sorted(groups.values(), key=lambda group: -_cost(group[0]))
 
 
-def _cost(member: Member) -> float:
-    width = sum(getattr(member.trial.model, "widths", [1]))
-    return len(member.problem.origins.train) * member.problem.shape.history * member.epochs * width
+def _cost(trial: TrialState) -> float:
+    width = sum(getattr(trial.config.model, "widths", ())) or 1
+    return len(trial.problem.origins.train) * trial.problem.spec.history * trial.epochs * width
 
 
 class Engine:
@@ -49,141 +52,144 @@ class Engine:
         self.placement = Placement.choose(config or EngineConfig())
         self.observer = observer or Observer()
         self.interrupted = threading.Event()
-        self._programs: dict[Blueprint, Program] = {}
-        self._users: Counter[Blueprint] = Counter()
+        self._programs: dict[CompileKey, Program] = {}
+        self._users: Counter[CompileKey] = Counter()
         self._lock = threading.Lock()
 
-    def run(self, members: Sequence[Member]) -> None:
-        """Trains each member until it ends or pauses, or until `interrupted` is set.
+    def run(self, trials: Sequence[TrialState]) -> None:
+        """Trains each trial until it ends or pauses, or until `interrupted` is set.
 
-        A member's own failure becomes its outcome. An error of the observer stops all members.
+        A trial's own failure becomes its outcome. An error of the observer stops all trials.
         """
         with ThreadPoolExecutor(self.placement.workers, "train") as pool:
             try:
-                tasks = [pool.submit(task) for task in self._tasks(members)]
+                tasks = [pool.submit(task) for task in self._tasks(trials)]
                 for task in as_completed(tasks):
                     task.result()
             except BaseException:
                 self.interrupted.set()
                 raise
 
-    def _tasks(self, members: Sequence[Member]) -> list[Callable[[], None]]:
-        """A task for each cohort or baseline. Each cohort starts compiling the next program."""
+    def _tasks(self, trials: Sequence[TrialState]) -> list[Callable[[], None]]:
+        """One for each baseline, and for each group of networks that trains at once.
+
+        A population's first group starts compiling the next population's program.
+        """
         tasks: list[Callable[[], None]] = []
         following = None
-        for population in reversed(populations(members)):
-            if not isinstance(population[0].trial.model, NetworkConfig):
-                tasks.append(partial(self._fit_baseline, population))
+        for population in reversed(populations(trials)):
+            try:
+                if population[0].error:
+                    raise population[0].error
+                if not population[0].is_network:
+                    tasks.append(partial(self._fit_baseline, population))
+                    continue
+                program = self._take_program(population[0], len(population))
+                size = self.placement.trials_at_once(len(population), program.trial_bytes)
+            except Exception as error:
+                tasks.append(partial(self._fail, population, error))
                 continue
-            program = self._take_program(population[0], len(population))
-            size = self._cohort_size(program, len(population))
             for start in reversed(range(0, len(population), size)):
                 some = population[start : start + size]
                 ahead = following if start == 0 else None
-                tasks.append(partial(self._run_cohort, program.blueprint, some, size, ahead))
-            following = program.blueprint, size
+                tasks.append(partial(self._run_together, program.key, some, size, ahead))
+            following = program.key, size
         return tasks[::-1]
 
-    def _take_program(self, member: Member, users: int) -> Program:
-        blueprint = Blueprint.of(member.trial, member.problem)
+    def _take_program(self, trial: TrialState, users: int) -> Program:
+        key = CompileKey.of(trial.config, trial.problem)
         with self._lock:
-            self._users[blueprint] += users
-            if blueprint not in self._programs:
-                self._programs[blueprint] = Program(
-                    blueprint, member.problem, self.placement, member.trace
-                )
-            return self._programs[blueprint]
+            if key not in self._programs:
+                trace = trial.trace or Trace(trial.config, trial.problem)
+                self._programs[key] = Program(trace, self.placement)
+            self._users[key] += users
+            return self._programs[key]
 
-    def _release_program(self, blueprint: Blueprint, users: int) -> None:
+    def _release_program(self, key: CompileKey, users: int) -> None:
         """Keeps a few idle programs for a search's next round, but not one for every shape."""
         with self._lock:
-            self._users[blueprint] -= users
+            self._users[key] -= users
             idle = [b for b in self._programs if not self._users[b]]
             for old in idle[:-_KEPT_PROGRAMS]:
                 del self._programs[old]
 
-    def _cohort_size(self, program: Program, members: int) -> int:
-        try:
-            return self.placement.cohort_size(members, program.member_bytes)
-        except Exception:  # the model cannot be traced; each member will report why
-            return 1
-
-    def _run_cohort(
+    def _run_together(
         self,
-        blueprint: Blueprint,
-        members: list[Member],
+        key: CompileKey,
+        trials: list[TrialState],
         size: int,
-        following: tuple[Blueprint, int] | None,
+        following: tuple[CompileKey, int] | None,
     ) -> None:
         if self.interrupted.is_set():
             return
         if following and (program := self._programs.get(following[0])):
             in_background(partial(program.executables, self.placement.places(following[1])))
-        for member in members:
-            self.observer.starting(member)
-        self._train(self._programs[blueprint], members, size)
-        self._release_program(blueprint, len(members))
+        for trial in trials:
+            self.observer.starting(trial)
+        self._train(self._programs[key], trials, size)
+        self._release_program(key, len(trials))
 
-    def _train(self, program: Program, members: list[Member], size: int) -> None:
-        while members and not self.interrupted.is_set():
-            together = [m for m in members if m.batch == members[0].batch]
-            members = [m for m in members if m not in together]
+    def _train(self, program: Program, trials: list[TrialState], size: int) -> None:
+        while trials and not self.interrupted.is_set():
+            together = [t for t in trials if t.batch == trials[0].batch]
+            trials = [t for t in trials if t not in together]
             try:
-                cohort = Cohort(program, together, self.placement.places(size), self.observer)
-                cohort.train(self.interrupted)
-                outcomes = cohort.outcomes()
-            except OSError:
-                raise  # the observer cannot store results
+                batch = TrialBatch(program, together, self.placement.places(size), self.observer)
+                batch.train(self.interrupted)
+                outcomes = batch.outcomes()
+            except WriteError:
+                raise
             except Exception as error:
                 if len(together) == 1:
                     self._fail(together, error)
-                else:  # out of memory, or one bad member: halves tell which
+                else:  # out of memory, or one bad trial: halves tell which
                     half = (len(together) + 1) // 2
                     for some in (together[:half], together[half:]):
-                        for member in some:
-                            self._rewind(member)
+                        for trial in some:
+                            self._rewind(trial)
                         self._train(program, some, half)
                 continue
-            for member, outcome in outcomes.items():
-                self._finish(member, outcome)
-            members += [m for m in together if m.is_training]
-            size = len(members)
+            for trial, outcome in outcomes.items():
+                self._finish(trial, outcome)
+            trials += [t for t in together if t.is_training]
+            size = len(trials)
 
-    def _rewind(self, member: Member) -> None:
-        member.state, member.best_params, member.curve, member.batch = None, None, [], 0
-        member.network_errors = []
-        self.observer.starting(member)
+    def _rewind(self, trial: TrialState) -> None:
+        trial.state, trial.best_params, trial.curve, trial.batch = None, None, [], 0
+        trial.network_errors = []
+        self.observer.starting(trial)
 
-    def _fit_baseline(self, members: list[Member]) -> None:
+    def _fit_baseline(self, trials: list[TrialState]) -> None:
         if self.interrupted.is_set():
             return
-        started, problem = time.perf_counter(), members[0].problem
-        model = build_baseline(members[0].trial)
+        started, problem = time.perf_counter(), trials[0].problem
+        config, model = trials[0].config, trials[0].config.model
+        assert isinstance(model, Baseline)
+        train, valid, test = (Windows(problem.arrays, problem.spec, o) for o in problem.origins)
+        validation = Validation(problem, config.forecasts_mean)
+
+        def error_of(forecasts: np.ndarray) -> float:
+            return validation.score(config.train.metric, forecasts[:, None])
 
         def fit() -> Outcome:
-            weights = model.fit(problem, Validation(problem, members[0].trial.forecasts_mean).mse)
-            valid, test = (
-                model.predict(weights, problem.steps, problem.shape, origins)[:, None]
-                for origins in problem.origins[1:]
-            )
-            return Outcome("done", weights, valid, test)
+            weights = model.fit(Fitting(train, valid, error_of, config.seed))
+            on_valid, on_test = (model.forecasts(weights, windows) for windows in (valid, test))
+            return Outcome("done", weights, on_valid, on_test, logged(model.logs(weights)))
 
         if not ends_before(self.interrupted, fitting := in_background(fit)):
             return
         if error := fitting.exception():
-            self._fail(members, error)
+            self._fail(trials, error)
             return
         seconds = time.perf_counter() - started
-        for member in members:
-            member.seconds = seconds
-            self._finish(member, fitting.result())
+        for trial in trials:
+            trial.seconds = seconds
+            self._finish(trial, fitting.result())
 
-    def _fail(self, members: list[Member], error: BaseException) -> None:
-        log.debug("A trial failed", exc_info=error)
-        message = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        for member in members:
-            self._finish(member, Outcome("failed", error=message))
+    def _fail(self, trials: list[TrialState], error: BaseException) -> None:
+        for trial in trials:
+            self._finish(trial, Outcome("failed", error=error))
 
-    def _finish(self, member: Member, outcome: Outcome) -> None:
-        self.observer.finished(member, outcome)
-        member.state = member.best_params = None  # memory must not grow with the trials
+    def _finish(self, trial: TrialState, outcome: Outcome) -> None:
+        self.observer.finished(trial, outcome)
+        trial.state = trial.best_params = None  # memory must not grow with the trials

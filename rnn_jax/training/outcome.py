@@ -1,37 +1,44 @@
 """What a finished trial hands over, and how the engine reports to whoever keeps it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from rnn_jax.training.member import Member, Status
+from rnn_jax.training.trial_state import Status, TrialState
 
 Arrays = dict[str, np.ndarray]
 
 
+def logged(logs: Mapping[str, Any]) -> Arrays:
+    """What parts log, under names that none of ours has."""
+    return {f"log/{name}": np.asarray(value, np.float32) for name, value in logs.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The kept weights, with their scaled forecasts of shape (windows, heads, horizon, targets)."""
+    """The kept weights, with their scaled forecasts of shape (windows, 1 + levels, ...)."""
 
     status: Status
     weights: Arrays = field(default_factory=dict)
     valid: np.ndarray | None = None
     test: np.ndarray | None = None
-    attention: Arrays = field(default_factory=dict)
-    error: str | None = None
+    arrays: Arrays = field(default_factory=dict)  # attention, reweightings and logs
+    error: BaseException | None = None
 
 
 class Observer:
     """The engine calls these from its worker threads. The defaults keep nothing."""
 
-    def starting(self, member: Member) -> None:
-        """A member is about to train. Its checkpoint can be restored here."""
+    def starting(self, trial: TrialState) -> None:
+        """A trial is about to train. Its checkpoint can be restored here."""
 
-    def epoch_ended(self, member: Member) -> None:
-        """A row was added to the member's curve."""
+    def epoch_ended(self, trial: TrialState) -> None:
+        """A row was added to the trial's curve."""
 
-    def save(self, member: Member) -> None:
-        """The member's state is on the host: every few seconds, and when it pauses."""
+    def save(self, trial: TrialState) -> None:
+        """The trial's state is on the host: every few seconds, and when it pauses."""
 
-    def finished(self, member: Member, outcome: Outcome) -> None:
-        """Called once for each member that does not merely pause."""
+    def finished(self, trial: TrialState, outcome: Outcome) -> None:
+        """Called once for each trial that does not merely pause."""

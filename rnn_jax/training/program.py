@@ -4,21 +4,18 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from rnn_jax.data.problem import Problem
+from rnn_jax.compiler import QUICK_TO_COMPILE, compiled, cpu_options, numerics
+from rnn_jax.models.base import Weights
 from rnn_jax.training.background import in_background
-from rnn_jax.training.blueprint import Blueprint
-from rnn_jax.training.compiler import QUICK_TO_COMPILE, cpu_options, numerics
-from rnn_jax.training.forward import padded_chunks
+from rnn_jax.training.compile_key import Hyperparameters
 from rnn_jax.training.placement import Placement
-from rnn_jax.training.step import Hyper, Learner, State
 from rnn_jax.training.trace import Trace
 
 log = logging.getLogger(__name__)
@@ -33,122 +30,94 @@ class Executables(NamedTuple):
 
 
 class Program:
-    """Compiles on first use, once for each cohort size. Arguments lead with a member axis."""
+    """Compiles on first use, once for each number of places. Arguments lead with a trial axis."""
 
-    def __init__(
-        self,
-        blueprint: Blueprint,
-        problem: Problem,
-        placement: Placement,
-        trace: Trace | None = None,
-    ) -> None:
-        self.blueprint, self.placement = blueprint, placement
+    def __init__(self, trace: Trace, placement: Placement) -> None:
+        self.trace, self.key, self.placement = trace, trace.key, placement
         self.compile_seconds = 0.0
-        self._steps = problem.steps
-        self._lock = threading.RLock()
-        self._trace = trace
+        self._lock = threading.Lock()
         self._init: Future[Any] | None = None
         self._executables: dict[int, Executables] = {}
-        self.order_shape = blueprint.batches, placement.batch_places(blueprint.batch)
-        length = getattr(blueprint.model, "segments", blueprint.shape.history)
-        chunk = max(blueprint.batch, _CPU_CHUNK_STEPS // length)
-        on_cpu = placement.devices[0].platform == "cpu"
+        batch, on_cpu = self.key.train.batch, placement.devices[0].platform == "cpu"
+        self.order_shape = self.key.batches, placement.batch_places(batch)
+        chunk = max(batch, _CPU_CHUNK_STEPS // self.key.model.sequence_length(self.key.spec))
+        self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * batch)
         self._replays = on_cpu and placement.mode != "split"  # the trace fits as it is
-        self._options = cpu_options(self._has_small_products) if on_cpu else None
-        self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * blueprint.batch)
+        self._options = cpu_options(self._has_small_products) if on_cpu else {}
 
     @property
     def _has_small_products(self) -> bool:
         """Plain float32 ones. Batched, wide or bfloat16 products need XLA's usual library."""
-        model = self.blueprint.model
-        is_batched = self.placement.mode == "vmap" or hasattr(model, "members")
-        is_narrow = max(model.widths) <= _CPU_NARROW_WIDTH
-        return is_narrow and not is_batched and self.blueprint.precision == "float32"
+        is_batched = self.placement.mode == "vmap" or self.key.model.ensemble
+        is_narrow = max(self.key.model.widths, default=math.inf) <= _CPU_NARROW_WIDTH
+        return is_narrow and not is_batched and self.key.train.precision == "float32"
 
-    @property
-    def trace(self) -> Trace:
-        with self._lock:
-            if self._init is None:
-                self._trace = self._trace or Trace(self.blueprint, self._steps)
-                with numerics():
-                    lowered = self._trace.init.lower()
-                self._init = in_background(lambda: lowered.compile(QUICK_TO_COMPILE))
-        assert self._trace
-        return self._trace
-
-    @property
-    def learner(self) -> Learner:
-        return self.trace.learner
-
-    def initial_params(self, seed: int) -> np.ndarray:
-        assert self.trace and self._init
-        return np.asarray(self._init.result()(np.uint32(seed)))
+    def initial_state(self, hyper: Hyperparameters, stored: Weights) -> list[np.ndarray]:
+        """The leaves of a `State`. `stored` weights stand in for drawn ones."""
+        assert self._init
+        with numerics():
+            params = np.array(self._init.result()(hyper))
+        for name, view in self.trace.named(params).items():
+            view[...] = stored.get(name, view)
+        return jax.tree.leaves(self.trace.state._replace(params=params, averaged=params))  # type: ignore[arg-type]
 
     @numerics()
-    def member_bytes(self) -> int:
-        """A generous estimate of one member's peak memory, from what its gradient saves."""
-        state, hyper, origins = self._examples
-        saved = jax.eval_shape(
-            lambda params, steps: jax.vjp(
-                lambda p: self.learner.batch_loss(p, hyper, steps, origins[0], state.adam.count),
-                params,
-            )[1],
-            state.params,
-            self._steps,
-        )
-        floats = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(saved))
-        return 4 * (4 * floats + 12 * state.params.size + origins.size)
+    def trial_bytes(self) -> int:
+        """A generous estimate of one trial's peak memory, from what its gradient saves."""
+        trace, order = self.trace, np.zeros(self.order_shape, np.int32)
+
+        def saved(params: Any, *rest: Any) -> Any:
+            return jax.vjp(lambda p: trace.learner.batch_loss(p, *rest), params)[1]
+
+        arguments = trace.state.params, trace.hyper, trace.arrays, order[0], trace.state.step
+        floats = sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(saved, *arguments)))
+        return 4 * (4 * floats + 12 * trace.state.params.size + order.size)
 
     def executables(self, places: int) -> Executables:
         with self._lock:
+            self._init = self._init or in_background(self._compile_init)
             if places not in self._executables:
                 self._executables[places] = self._compile(places)
             return self._executables[places]
 
-    def forecasts(
-        self, params: Any, steps: Any, origins: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
-        """Chunks of origins, with every member's forecasts and (on the device) attention."""
-        predict = self.executables(len(params)).predict.result()
-        for some, padded in padded_chunks(origins, self.chunk):
-            forecast, attention = predict(params, steps, padded)
-            yield some, np.asarray(forecast)[:, : len(some)], attention
-
-    @cached_property
-    def _examples(self) -> tuple[State, Hyper, np.ndarray]:
-        return self.trace.state, self.trace.hyper, np.zeros(self.order_shape, np.int32)
+    @numerics()
+    def _compile_init(self) -> Any:
+        return compiled(self.trace.init.lower(), QUICK_TO_COMPILE)
 
     def _compile(self, places: int) -> Executables:
-        log.debug("Compiling %s for %d at once", self.blueprint.model, places)
-        where, learner = self.placement.sharding, self.learner
+        log.debug("Compiling %s for %d at once", self.key.model.family, places)
+        where, trace, is_eager = self.placement.sharding, self.trace, self.placement.is_eager
 
         def abstract(tree: Any, sharding: Any, *lead: int) -> Any:
             return jax.tree.map(
                 lambda a: jax.ShapeDtypeStruct((*lead, *a.shape), a.dtype, sharding=sharding), tree
             )
 
-        state, hyper = abstract(self._examples[:2], where(members=0), places)
-        order = abstract(self._examples[2], where(members=0, batch=2), places)
-        steps, index = abstract((self._steps, np.int32(0)), where())
+        state, hyper = abstract((trace.state, trace.hyper), where(trials=0), places)
+        order = abstract(np.zeros(self.order_shape, np.int32), where(trials=0, batch=2), places)
+        arrays, index = abstract((trace.arrays, np.int32(0)), where())
         origins = abstract(np.zeros(self.chunk, np.int32), where(batch=0))
 
         def build(function: Callable[..., Any], own: int, *arguments: Any) -> Any:
-            started = time.perf_counter()
-            lifted = jax.jit(_over_members(function, own, places), out_shardings=where(members=0))
-            with numerics(self.blueprint.precision):
-                executable = lifted.lower(*arguments).compile(self._options)
+            started, lifted = time.perf_counter(), _over_trials(function, own, places)
+            if is_eager:
+                return numerics(self.key.train.precision, eager=True)(lifted)
+            with numerics(self.key.train.precision):
+                lowered = jax.jit(lifted, out_shardings=where(trials=0)).lower(*arguments)
+                executable = compiled(lowered, self._options)
             self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
-            return executable
+            return numerics()(executable) if self.placement.debugs else executable
 
-        train = self.trace.replay_train if self._replays else learner.train
+        train = trace.replay_train if self._replays and not is_eager else trace.learner.train
+        predict = trace.learner.predict
         return Executables(
-            in_background(lambda: build(train, 3, state, hyper, order, steps, index, index)),
-            in_background(lambda: build(learner.forward, 1, state.params, steps, origins)),
+            in_background(lambda: build(train, 3, state, hyper, order, arrays, index, index)),
+            in_background(lambda: build(predict, 2, state.params, hyper, arrays, origins)),
         )
 
 
-def _over_members(function: Callable[..., Any], own: int, places: int) -> Callable[..., Any]:
-    """Maps over the member axis of the first `own` arguments. One member needs no vmap."""
+def _over_trials(function: Callable[..., Any], own: int, places: int) -> Callable[..., Any]:
+    """Maps over the trial axis of the first `own` arguments. One trial needs no vmap."""
 
     def lifted(*arguments: Any) -> Any:
         if places > 1:

@@ -1,158 +1,165 @@
-"""One member's training step, as pure functions of traced hyperparameters."""
+"""One trial's training step, as pure functions of its hyperparameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
+from flax.traverse_util import path_aware_map
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
-from rnn_jax.config import NetworkConfig, Trial
-from rnn_jax.data.windows import Steps, gather, gather_targets
-from rnn_jax.models.attention import REWEIGHT_PREFIX
-from rnn_jax.models.dropout import Dropout
-from rnn_jax.models.fusion import computed_once
-from rnn_jax.training.forward import Forecaster
+from rnn_jax.compiler import computed_once
+from rnn_jax.config.settings import listed
+from rnn_jax.config.trial import TrainConfig
+from rnn_jax.data.windows import SeriesArrays, gather, gather_targets
+from rnn_jax.models.dropout import step_key
+from rnn_jax.models.heads import Raw
+from rnn_jax.models.reweighting import REWEIGHT_PREFIX
+from rnn_jax.models.sown import Sown
+from rnn_jax.training.compile_key import SCHEDULES, CompileKey, Hyperparameters
+from rnn_jax.training.forward import forward, head_for
+from rnn_jax.training.optimizers import Optimizer
 
 NO_WINDOW = -1  # pads the last batch of an epoch
 
-SCHEDULES = {
+Vector = Float[Array, "*ensemble parameters"]  # one vector a network, so that Adam is a few kernels
+
+_DECAYS = {
     "constant": optax.constant_schedule(1.0),
     "cosine": optax.cosine_decay_schedule(1.0, 1),
     "linear": optax.linear_schedule(1.0, 0.0, 1),
 }
 
 
-class Hyper(NamedTuple):
-    """The settings that differ within a population, and so cost no compilation."""
-
-    lr: Any
-    dropout: Any
-    weight_decay: Any
-    clip: Any
-    huber_delta: Any
-    reweight_lr: Any
-    average: Any
-    warmup: Any
-    total_steps: Any
-    schedule: Any
-    seed: Any
-
-    @classmethod
-    def of(cls, trial: Trial, batches: int) -> "Hyper":
-        assert isinstance(trial.model, NetworkConfig)
-        train = trial.train
-        numbers = [train.lr, trial.model.dropout, train.weight_decay, train.clip or np.inf]
-        numbers += [train.huber_delta, train.reweight_lr, train.average, train.warmup]
-        with np.errstate(over="ignore"):
-            floats = np.array([*numbers, (train.epochs or 1) * batches], np.float32)
-        schedule = np.int32(list(SCHEDULES).index(train.schedule))
-        return cls._make([*floats, schedule, np.uint32(trial.seed)])
-
-
 class State(NamedTuple):
-    params: Float[Array, " parameters"]
-    averaged: Float[Array, " parameters"]  # what is validated; `params` unless train.average
-    adam: optax.ScaleByAdamState
+    params: Vector
+    averaged: Vector  # what is validated; `params` unless train.average
+    optimizer: optax.OptState
+    step: Int[Array, ""]
     loss: Float[Array, ""]  # summed over this epoch's batches
 
-    @classmethod
-    def fresh(cls, params: Any) -> "State":
-        zeros = np.zeros(params.shape, np.float32)
-        adam = optax.ScaleByAdamState(np.int32(0), zeros, zeros)
-        return cls(params, params, adam, np.float32(0))  # type: ignore[arg-type]
 
-
-def learning_rate(hyper: Hyper, step: Array) -> Float[Array, ""]:
+def learning_rate(hyper: Hyperparameters, step: Array) -> Float[Array, ""]:
     """A linear rise over the `warmup` share of all steps, then the schedule over the rest."""
-    warmup_steps = hyper.warmup * hyper.total_steps
-    progress = jnp.maximum(step - warmup_steps, 0) / (hyper.total_steps - warmup_steps)
-    decay = jnp.stack([schedule(progress) for schedule in SCHEDULES.values()])[hyper.schedule]
-    return hyper.lr * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
+    warmup_steps = hyper["train.warmup"] * hyper["total_steps"]
+    progress = jnp.maximum(step - warmup_steps, 0) / (hyper["total_steps"] - warmup_steps)
+    decay = jnp.stack([_DECAYS[name](progress) for name in SCHEDULES])[hyper["schedule"]]
+    return hyper["train.lr"] * decay * jnp.minimum(1, (step + 1) / jnp.maximum(warmup_steps, 1))
 
 
-def clipped(gradient: Float[Array, " parameters"], most: Array, networks: int) -> Array:
-    """Each network's gradient, as it would be clipped if the network trained alone."""
-    rows = gradient.reshape(networks, -1)
-    norms = networks * jnp.sqrt(jnp.sum(rows**2, axis=1, keepdims=True))  # the loss is their mean
-    return (rows * computed_once(jnp.where(norms > most, most / norms, 1))).ravel()
-
-
-def huber_shares(networks: int) -> Float[np.ndarray, " ensemble"]:
-    """Under `mixed`: 1 for the later half of every four networks, and 0.5 for a middle one."""
-    at = np.arange(networks)
-    group = np.minimum(networks - at // 4 * 4, 4)
-    return np.clip(at % 4 + 1 - group / 2, 0, 1).astype(np.float32)
-
-
-def pointwise_loss(
-    name: str, error: Float[Array, "batch ensemble horizon targets"], huber_delta: Array
-) -> Array:
-    if name == "mixed":  # Huber's resists outliers, but only the MSE finds a skewed series' mean
-        share = huber_shares(error.shape[1])[:, None, None]
-        return share * pointwise_loss("huber", error, huber_delta) + (1 - share) * error**2
-    if name == "huber":
-        return optax.huber_loss(error, delta=huber_delta)  # type: ignore[arg-type]
-    return error**2 if name == "mse" else jnp.abs(error)
+def matches(path: str, pattern: str) -> bool:
+    """Does this pattern of train.freeze match some stretch of the parameter's path?"""
+    return fnmatchcase(path, f"*{pattern}*")
 
 
 @dataclass(frozen=True, eq=False)
-class Learner(Forecaster):
-    """What the members of a population share."""
+class Learner:
+    """What the trials of a population share."""
 
-    loss: str
+    key: CompileKey
+    shapes: Any  # one network's parameter tree
+    unravel: Callable[[Array], Any]  # from its vector to that tree
+
+    def each(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Applies it to each network, which so trains as if it were alone."""
+        return jax.vmap(function) if self.key.model.ensemble else function
+
+    def predict(
+        self, params: Vector, hyper: Hyperparameters, arrays: SeriesArrays, origins: Array
+    ) -> tuple[Raw, Sown]:
+        model, spec, tree = (
+            self.key.filled(hyper)[0],
+            self.key.spec,
+            self.each(self.unravel)(params),
+        )
+        raw, sown = forward(model, spec, tree, gather(arrays, spec, origins), arrays.change)
+        return raw, sown._replace(penalty=jnp.zeros(()))
 
     def batch_loss(
-        self, params: Array, hyper: Hyper, steps: Steps, origins: Int[Array, " batch"], step: Array
+        self, params: Vector, hyper: Hyperparameters, arrays: SeriesArrays, origins: Any, step: Any
     ) -> Float[Array, ""]:
-        """The mean loss over observed targets, with each network of an ensemble on its own,
-        plus what the network sows as losses.
-        """
+        """The mean over observed targets and over an ensemble's networks, plus the penalties."""
+        (model, train), spec = self.key.filled(hyper), self.key.spec
         real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
-        target, seen = gather_targets(steps, self.shape, origins)
+        target, seen = gather_targets(arrays, spec, origins)
         target, counted = computed_once((target[:, None], seen & real[:, None, None]))
-        dropout = Dropout.at_step(hyper.dropout, hyper.seed, step)
-        windows = gather(steps, self.shape, origins)
-        forecast, sown = self.on_windows(params, windows, steps.change, dropout)
-        forecast = computed_once(forecast)
-        losses = pointwise_loss(self.loss, forecast[:, :, 0] - target, hyper.huber_delta)
-        for head, level in enumerate(self.quantiles, 1):
-            miss = target - forecast[:, :, head]
-            losses += jnp.maximum(level * miss, (level - 1) * miss) / len(self.quantiles)
+        tree = path_aware_map(
+            lambda path, p: jax.lax.stop_gradient(p) if self._is_frozen(path) else p,
+            self.each(self.unravel)(params),
+        )
+        batch, key = gather(arrays, spec, origins), step_key(hyper["seed"], step)
+        raw, sown = forward(model, spec, tree, batch, arrays.change, key)
+        losses = head_for(model, train, batch.centre, batch.spread).loss(computed_once(raw), target)
+        assert losses.shape == raw.shape[1:], "A head's loss must have the shape of raw[0]."
         return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum() + sown.penalty
+
+    def optimizer(
+        self, train: TrainConfig, rate: Any, factors: Any = 1, decays: Any = 0
+    ) -> optax.GradientTransformationExtraArgs:
+        """For one network's vector. Its state's second item is that of train.optimizer."""
+        is_class = isinstance(train.optimizer.definition, type)
+        part: Optimizer | None = train.optimizer() if is_class else None
+        own = part.build(rate) if part else train.optimizer(rate)
+        return optax.chain(
+            optax.clip_by_global_norm(train.clip),  # type: ignore[arg-type]
+            own if part and part.elementwise else self._on_tree(own),
+            optax.scale(factors),
+            optax.add_decayed_weights(-rate * decays),
+        )
 
     def train(
         self,
         state: State,
-        hyper: Hyper,
+        hyper: Hyperparameters,
         order: Int[Array, "batches batch"],
-        steps: Steps,
+        arrays: SeriesArrays,
         start: Array,
         stop: Array,
     ) -> State:
         """Runs the batches from `start` to `stop`, usually a whole epoch, in one device loop."""
-        is_reweight = self.layout.mask(lambda name, _: REWEIGHT_PREFIX in name)
-        is_matrix = self.layout.mask(
-            lambda name, shape: len(shape) > 1 and not name.endswith("bias")
-        )
-        decay = hyper.weight_decay * is_matrix * (1 - is_reweight)
-        factor = jnp.where(is_reweight, hyper.reweight_lr, 1)
-        adam = optax.scale_by_adam()
+        train, networks = self.key.filled(hyper)[1], self.key.model.ensemble or 1
+        is_reweight = self._mask(lambda path, _: REWEIGHT_PREFIX in "/".join(path))
+        is_matrix = self._mask(lambda path, p: p.ndim > 1 and not path[-1].endswith("bias"))
+        learns = self._mask(lambda path, _: not self._is_frozen(path))
+        factors = learns * jnp.where(is_reweight, train.reweight_lr, 1)
+        decays = learns * train.weight_decay * is_matrix * (1 - is_reweight)
 
         def update(batch: Array, state: State) -> State:
-            step = state.adam.count
             loss, gradient = jax.value_and_grad(self.batch_loss)(
-                state.params, hyper, steps, order[batch], step
+                state.params, hyper, arrays, order[batch], state.step
             )
-            direction, moments = adam.update(
-                clipped(gradient, hyper.clip, self.layout.networks), state.adam
+            optimizer = self.optimizer(train, learning_rate(hyper, state.step), factors, decays)
+            updates, moments = self.each(lambda *own: optimizer.update(*own, value=loss))(
+                networks * gradient, state.optimizer, state.params
             )
-            rate = learning_rate(hyper, step)
-            params = state.params - rate * (factor * direction + decay * state.params)
-            kept = jnp.minimum(hyper.average, step / (step + 9))  # forgets the start quickly
-            averaged = optax.incremental_update(params, state.averaged, 1 - kept)
-            return State(params, averaged, moments, state.loss + loss)
+            params = state.params + updates
+            kept = jnp.minimum(
+                train.average, state.step / (state.step + 9)
+            )  # soon forgets the start
+            averaged = params + kept * (state.averaged - params)
+            return State(params, averaged, moments, state.step + 1, state.loss + loss)
 
-        return jax.lax.fori_loop(start, stop, update, state)
+        # The optimiser starts here, which spares compiling a function for it.
+        fresh = self.each(self.optimizer(train, train.lr).init)(state.params)
+        moments = optax.tree.where(state.step == 0, fresh, state.optimizer)
+        return jax.lax.fori_loop(start, stop, update, state._replace(optimizer=moments))
+
+    def _is_frozen(self, path: Any) -> bool:
+        return any(matches("/".join(path), pattern) for pattern in listed(self.key.train.freeze))
+
+    def _mask(self, chosen: Callable[[Any, Any], bool]) -> Float[Array, " parameters"]:
+        flags = path_aware_map(lambda path, p: jnp.full(p.size, 1.0 * chosen(path, p)), self.shapes)
+        return jnp.concatenate(jax.tree.leaves(flags))
+
+    def _on_tree(self, own: Any) -> optax.GradientTransformationExtraArgs:
+        own, unravel = optax.with_extra_args_support(own), self.unravel
+
+        def update(gradient: Array, state: Any, params: Any, **extra: Any) -> tuple[Array, Any]:
+            updates, state = own.update(unravel(gradient), state, unravel(params), **extra)
+            return ravel_pytree(updates)[0], state
+
+        return optax.GradientTransformationExtraArgs(lambda p: own.init(unravel(p)), update)  # type: ignore[arg-type]

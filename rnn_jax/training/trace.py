@@ -11,14 +11,16 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
+from jax.flatten_util import ravel_pytree
 
-from rnn_jax.data.windows import Steps, gather
-from rnn_jax.models.fusion import as_on_cpu
-from rnn_jax.models.registry import build_network
-from rnn_jax.training.blueprint import Blueprint
-from rnn_jax.training.compiler import numerics
-from rnn_jax.training.layout import Layout
-from rnn_jax.training.step import Hyper, Learner, State
+from rnn_jax.compiler import as_on_cpu, numerics
+from rnn_jax.config.trial import Trial
+from rnn_jax.data.problem import Problem
+from rnn_jax.data.windows import gather
+from rnn_jax.models.base import Weights
+from rnn_jax.training.compile_key import CompileKey, Hyperparameters, hyperparameters
+from rnn_jax.training.step import Learner, State
 
 _ADDRESS = re.compile(r" at 0x\w+")
 
@@ -26,29 +28,49 @@ _ADDRESS = re.compile(r" at 0x\w+")
 class Trace:
     """It is the same on every platform, so that a login node and its workers agree."""
 
-    def __init__(self, blueprint: Blueprint, steps: Steps) -> None:
-        self._blueprint, self._steps = blueprint, steps
-        model, shape = blueprint.model, blueprint.shape
-        network, batch = build_network(model, shape), gather(steps, shape, np.zeros(1, np.int32))
-        layouts = []
+    def __init__(self, trial: Trial, problem: Problem) -> None:
+        self.key, self.arrays = CompileKey.of(trial, problem), problem.arrays
+        self.hyper = hyperparameters(trial, problem)  # an example
+        key, batch = self.key, gather(problem.arrays, problem.spec, np.zeros(1, np.int32))
 
-        def init(seed: Any) -> Any:
-            params = network.init(jax.random.key(seed, impl="threefry2x32"), batch)["params"]
-            layouts.append(Layout(params, getattr(model, "members", 1)))
-            return layouts[0].join(params)
+        def ravel(params: Any) -> Any:
+            vector, unravel = ravel_pytree(params)
+            self.learner = Learner(key, jax.tree.map(jax.typeof, params), unravel)
+            return vector
+
+        def init(hyper: Hyperparameters) -> Any:
+            model, train = key.filled(hyper)
+            network = model.build(key.spec, model.make_head(train).size)
+            variables = network.init(
+                jax.random.key(hyper["seed"], impl="threefry2x32"), batch, None
+            )
+            self._names = sorted(flatten_dict(variables))
+            vector = (jax.vmap(ravel) if model.ensemble else ravel)(variables["params"])
+            moments = jax.eval_shape(
+                self.learner.each(self.learner.optimizer(train, 1.0).init), vector
+            )
+            state = State(vector, vector, moments, hyper["schedule"], hyper["total_steps"])
+            self.state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), state)
+            return vector
 
         with numerics(), as_on_cpu():
-            self.init = jax.jit(init).trace(np.uint32(0))
-        self.learner = Learner(network, layouts[0], shape, model.quantiles or (), blueprint.loss)
-        self.state = State.fresh(np.zeros(layouts[0].size, np.float32))
-        self.hyper = Hyper._make([*np.zeros(9, np.float32), np.int32(0), np.uint32(0)])
+            self.init = jax.jit(init).trace(self.hyper)
+
+    def named(self, params: np.ndarray) -> Weights:
+        """Views of the parameters by path, such as "head/kernel". Unravelling would compile."""
+        shapes = flatten_dict(self.learner.shapes, sep="/")
+        pieces = np.split(params, np.cumsum([own.size for own in shapes.values()])[:-1], axis=-1)
+        return {
+            name: piece.reshape((*params.shape[:-1], *own.shape))
+            for (name, own), piece in zip(shapes.items(), pieces, strict=True)
+        }
 
     @cached_property
     def train(self) -> Any:
-        """`Learner.train` for one member, as a closed jaxpr."""
-        order = np.zeros((self._blueprint.batches, self._blueprint.batch), np.int32)
-        arguments = self.state, self.hyper, order, self._steps, np.int32(0), np.int32(0)
-        with numerics(self._blueprint.precision), as_on_cpu():
+        """`Learner.train` for one trial, as a closed jaxpr."""
+        order = np.zeros((self.key.batches, self.key.train.batch), np.int32)
+        arguments = self.state, self.hyper, order, self.arrays, np.int32(0), np.int32(0)
+        with numerics(self.key.train.precision), as_on_cpu():
             return jax.make_jaxpr(self.learner.train)(*arguments)
 
     def replay_train(self, *arguments: Any) -> State:
@@ -60,7 +82,7 @@ class Trace:
 
     @cached_property
     def digest(self) -> str:
-        parts = self.init.jaxpr, self.train, str(self.learner.layout.shapes)
+        parts = self.init.jaxpr, self.train, str(self._names)
         return hashlib.sha256(_text(parts).encode()).hexdigest()[:12]
 
 

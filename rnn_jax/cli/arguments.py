@@ -1,0 +1,45 @@
+"""The arguments of the commands that take a few `key=value` options rather than a Hydra config."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from rnn_jax.config.lookup import allow_extensions
+from rnn_jax.errors import InputError, choices, require
+from rnn_jax.experiments.overrides import split_commas
+from rnn_jax.store.exports import Export
+
+_SUFFIXES = {"forecast": (".csv", ".parquet"), "plot": (".png", ".svg", ".pdf")}
+
+
+def folder_and_options(
+    command: str, arguments: list[str], keys: Collection[str]
+) -> tuple[str, dict[str, str]]:
+    require(arguments, f"Name a run folder: rnn-jax {command} FOLDER")
+    options, rest = {}, iter(arguments[1:])
+    for argument in rest:
+        key, equals, value = argument.removeprefix("--").partition("=")
+        if argument.startswith("--") and not equals:
+            equals, value = "=", next(rest, "")
+        require(
+            equals and key in keys,
+            f"rnn-jax {command} has no option '{argument}'. Write key=value. {choices(key, keys)}",
+        )
+        options[key] = value
+    if "config-dir" in options:
+        allow_extensions(Path(options["config-dir"]))
+    return arguments[0], options
+
+
+def as_list(value: str) -> list[str]:
+    inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+    return [item.strip() for item in split_commas(inner, ",") if item.strip()]
+
+
+def export(key: str, text: str | None, form: str) -> Export | None:
+    """Where the forecast or the plot goes, if it was asked for."""
+    if text is None:
+        return None
+    path, suffixes = Path(text).expanduser(), _SUFFIXES[form]
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{key}: '{text}' must be a file ending in {' or '.join(suffixes)}.")
+    return Export(path, form)

@@ -1,0 +1,278 @@
+"""From Hydra overrides to trials, composing once for each choice of config groups."""
+
+import copy
+import functools
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import hydra
+import yaml
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobRuntime
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from hydra.version import VersionBase
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rnn_jax.config.kinds import MODELS
+from rnn_jax.config.lookup import allow_extensions
+from rnn_jax.config.parse import UnknownSetting, model_class, parse, parse_trial, resolved
+from rnn_jax.config.part import TARGET, Part, fields_of, written
+from rnn_jax.config.run import RunConfig
+from rnn_jax.config.settings import keys_of
+from rnn_jax.config.trial import DataConfig, TrainConfig, Trial
+from rnn_jax.errors import InputError, choices, once, require
+from rnn_jax.experiments.overrides import is_of_parts, setting_key
+from rnn_jax.resources import bundled
+from rnn_jax.store.files import YAML_LOADER, flatten
+
+log = logging.getLogger(__name__)
+
+# Accepted, if unused, by every model.
+_ANY_MODEL = {"model.hidden", "model.depth", "model.dropout", "model.quantiles"}
+
+
+class Composed(NamedTuple):
+    trial: Trial
+    typed: dict[str, Any]  # the overrides that apply to this trial, by key
+
+    def choices(self, swept: Collection[str]) -> dict[str, Any]:
+        for key in swept:
+            require(
+                key.partition(".")[0] not in keys_of(RunConfig),
+                f"{key} holds for a whole sweep, so it cannot be swept. Give it one value.",
+            )
+        return {key: self.typed[key] for key in swept if key in self.typed}
+
+
+def register_configs(user_folder: Path | None = None) -> None:
+    """Offers the dataclasses' defaults, the files in sweeps/, and a user's extensions to Hydra."""
+    store = ConfigStore.instance()
+    defaults = {"data": written(DataConfig()), "train": written(TrainConfig()), "seed": 0}
+    store.store("default_settings", {**defaults, **written(RunConfig())}, package="_global_")
+    folders = [bundled("sweeps"), *([user_folder / "sweeps"] if user_folder else [])]
+    for path in (path for folder in folders for path in folder.glob("*.yaml")):
+        try:
+            content = yaml.load(path.read_bytes(), YAML_LOADER)
+        except yaml.YAMLError as error:
+            raise InputError(f"{path} is not valid YAML. Correct it: {error}") from error
+        store.store(path.stem, content or {}, group="sweep", package="_global_")
+    if user_folder:
+        allow_extensions(user_folder)
+
+
+def offer_model_classes(overrides: Iterable[str]) -> None:
+    """Makes `model=module.Class` a choice of the config group."""
+    for text in overrides:
+        if text.startswith("model="):
+            for name in re.findall(r"[\w.]+\.[A-Z_]\w*", text):
+                ConfigStore.instance().store(name, {"family": name}, group="model")
+
+
+@functools.cache
+def _bundled_loader() -> ConfigLoader:
+    """Hydra keeps its loader in a global, which may be that of the user's own app."""
+    app, base = GlobalHydra.instance(), VersionBase.instance()
+    users, job = (app.hydra, base.version_base), JobRuntime().conf.get("name") or "rnn_jax"
+    try:
+        app.clear()
+        hydra.initialize_config_dir(str(bundled("conf")), job, version_base="1.3")
+        return app.config_loader()
+    finally:
+        app.hydra, base.version_base = users
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """Turns Hydra's and OmegaConf's errors into one message in our own terms."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if not error.options:
+            raise InputError(f"{_first_line(error)}. Check the name and --config-dir.") from error
+        raise InputError(f"There is no {group}={name}. {choices(name, error.options)}") from error
+    except OverrideParseException as error:
+        raise InputError(
+            f"'{error.override.lstrip('+')}' cannot be read. Write key=value, with lists as "
+            "[a,b], and put quotes around any argument with spaces or brackets."
+        ) from error
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        if found := re.match(r"Could not override '([^']*)'", str(error)):
+            raise _no_such_setting(found[1]) from error
+        detail = " ".join(str(error).split()) if isinstance(error, yaml.YAMLError) else ""
+        raise InputError(f"{detail or _first_line(error)}. Correct the setting.") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().replace(":\n", ": ").partition("\n")[0].rstrip(".")
+
+
+def _no_such_setting(key: str) -> InputError:
+    valid = [*keys_of(Trial), *keys_of(RunConfig), "sweep"]
+    return InputError(f"There is no setting {key}. {choices(key.partition('.')[0], valid)}")
+
+
+def run_config(config: DictConfig) -> RunConfig:
+    settings = {}
+    for key in keys_of(RunConfig):
+        if key in config:
+            value = config[key]
+            is_section = OmegaConf.is_config(value)
+            settings[key] = OmegaConf.to_container(value, resolve=True) if is_section else value
+    return parse(RunConfig, settings)
+
+
+class Composer:
+    """Every interface gets its trials here. Outside a Hydra app, it reads the bundled configs."""
+
+    def __init__(
+        self,
+        loader: ConfigLoader | None = None,
+        config_name: str = "config",
+        hydra_overrides: Sequence[str] = (),
+    ) -> None:
+        if loader is None:
+            register_configs()
+        own = loader or _bundled_loader()
+        self._parse = functools.cache(OverridesParser.create(own).parse_override)
+        self._is_group = functools.cache(lambda key: bool(own.get_group_options(key)))
+        self._compose = lambda groups: own.load_configuration(
+            config_name, [*hydra_overrides, *groups], RunMode.RUN
+        )
+        self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._known = set(_ANY_MODEL)  # keys that some trial has
+        self._say = once(log.info)
+
+    @explained_errors()
+    def trials(self, jobs: Sequence[Sequence[str]], sees_all: bool = True) -> list[Composed]:
+        """A model or part that lacks a setting skips it, if another one in the sweep has it."""
+        composed = self.expect(jobs)
+        for (trial, _), lacking in composed:
+            for key, error in lacking.items():
+                if key not in self._known and (sees_all or not _may_be_another_models(key)):
+                    raise error
+                owner = f"model={trial.model.name}" if error.key.count(".") == 1 else "every trial"
+                self._say(f"{key} does not apply to {owner}.")
+        trials = [own for own, _ in composed]
+        if sees_all:
+            self._check_ablations(trials, jobs)
+        return trials
+
+    @explained_errors()
+    def expect(
+        self, jobs: Sequence[Sequence[str]]
+    ) -> list[tuple[Composed, dict[str, UnknownSetting]]]:
+        """Each trial with the keys that it lacks. A search shows its choices here beforehand."""
+        offer_model_classes({text for job in jobs for text in job})
+        composed = [self._leniently(list(map(self._parse, job))) for job in jobs]
+        self._known.update(*(typed for (_, typed), _ in composed))
+        return composed
+
+    def _check_ablations(self, trials: list[Composed], jobs: Sequence[Sequence[str]]) -> None:
+        """Refuses `+without=` if it takes nothing away from any trial."""
+        idle: dict[str, list[bool]] = defaultdict(list)
+        for (trial, typed), job in zip(trials, jobs, strict=True):
+            if (part := typed.get("without", "nothing")) != "nothing":
+                others = [self._parse(text) for text in job if setting_key(text) != "without"]
+                whole = self._leniently(others)[0].trial
+                idle[part].append(whole.with_model_defaults() == trial.with_model_defaults())
+                if idle[part][-1]:
+                    self._say(f"model={trial.model.name} has no {part} to do without.")
+        for part, is_idle in idle.items():
+            require(
+                not all(is_idle),
+                f"+without={part} would change nothing: no trial has that part. "
+                "Choose a model that has it, and do not set it again with another key.",
+            )
+
+    def _base(self, overrides: list[Override]) -> dict[str, Any]:
+        groups = tuple(str(o.input_line) for o in overrides if self._is_structural(o))
+        if groups not in self._bases:
+            base: Any = OmegaConf.to_container(self._compose(list(groups)))
+            chosen = base.pop("hydra")["runtime"]["choices"]
+            for group in ("data", "model"):
+                if chosen.get(group):
+                    base[group]["name"] = chosen[group]
+            self._bases[groups] = {k: v for k, v in base.items() if k not in keys_of(RunConfig)}
+        return self._bases[groups]
+
+    def _is_structural(self, override: Override) -> bool:
+        return override.is_delete() or (
+            self._is_group(override.key_or_group) and not isinstance(override.value(), dict)
+        )
+
+    def _leniently(self, overrides: list[Override]) -> tuple[Composed, dict[str, UnknownSetting]]:
+        base, lacking = self._base(overrides), dict[str, UnknownSetting]()
+        typed = {setting_key(o): o.value() for o in overrides if not o.is_delete()}
+        of_the_run = {"hydra", *keys_of(RunConfig)}
+        typed = {k: v for k, v in typed.items() if k.partition(".")[0] not in of_the_run}
+        groups = {setting_key(override) for override in overrides if self._is_structural(override)}
+        while True:
+            try:
+                values = {key: value for key, value in typed.items() if key not in groups}
+                return Composed(_trial(base, values), typed), lacking
+            except UnknownSetting as error:
+                keys = [key for key in typed if f"{key}.".startswith(f"{error.key}.")]
+                if not (keys and error.key.startswith(("model.", "train.optimizer."))):
+                    raise
+                for key in keys:
+                    lacking[key] = error
+                    del typed[key]
+
+
+def _may_be_another_models(key: str) -> bool:
+    """For a job that is all that its process sees of the sweep."""
+    models = (model_class({"family": family}) for family in MODELS)
+    return key.count(".") > 1 or any(key.removeprefix("model.") in keys_of(m) for m in models)
+
+
+def _trial(base: dict[str, Any], values: dict[str, Any]) -> Trial:
+    settings = copy.deepcopy(base)
+    inside_parts = [key for key in values if is_of_parts(key) and key.count(".") > 1]
+    for key in sorted(values, key=lambda key: key.count(".")):
+        if key in inside_parts:
+            _as_mapping(settings, *key.split(".")[:2])
+        assign(settings, key, values[key])
+    if any("${" in str(value) for value in flatten(settings).values()):
+        settings = OmegaConf.to_container(OmegaConf.create(settings), resolve=True)  # type: ignore[assignment]
+    for key in settings.keys() - {*keys_of(Trial)}:
+        raise _no_such_setting(key)
+    trial = parse_trial(settings)
+    return resolved(trial) if inside_parts else trial  # resolving imports JAX
+
+
+def _as_mapping(settings: dict[str, Any], section: str, name: str) -> None:
+    """Writes a part that is a default, a name or a list in the form that can take settings."""
+    own = settings.get(section) or {}
+    kind: Any = model_class(own) if section == "model" else TrainConfig
+    field = fields_of(kind).get(name)
+    if field and isinstance(field.default, Part):
+        try:
+            own[name] = written(field.default.of(own.get(name, field.default)), short=False)
+        except ValueError as error:
+            raise InputError(f"{section}.{name} cannot be '{own[name]}': {error}.") from error
+
+
+def assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    """A mapping is merged into a section, but replaces a part."""
+    *sections, name = key.split(".")
+    for depth, section in enumerate(sections):
+        if not isinstance(own := settings.get(section), dict):
+            is_named = depth and is_of_parts(key) and isinstance(own, str)
+            settings[section] = {TARGET: own} if is_named else {}
+        settings = settings[section]
+    merges = (
+        isinstance(value, dict) and isinstance(settings.get(name), dict) and not is_of_parts(key)
+    )
+    settings[name] = settings[name] | value if merges else copy.deepcopy(value)

@@ -1,0 +1,38 @@
+"""Training in this process. The other executors do the same in processes elsewhere."""
+
+import logging
+from collections.abc import Sequence
+from typing import Protocol
+
+from rnn_jax.config.run import EngineConfig
+from rnn_jax.experiments.recorder import Recorder
+from rnn_jax.experiments.signals import stop_on_signals
+from rnn_jax.training.engine import Engine
+from rnn_jax.training.trial_state import TrialState
+
+log = logging.getLogger(__name__)
+
+
+class Executor(Protocol):
+    def train(self, trials: Sequence[TrialState], recorder: Recorder) -> None:
+        """Returns once every trial has ended or paused, and is stored."""
+
+
+class LocalExecutor:
+    def __init__(self, config: EngineConfig) -> None:
+        self.engine = Engine(config)
+        mode = self.engine.placement.mode
+        for key, its_mode in (("workers", "threads"), ("population", "vmap")):
+            if getattr(config, key) and mode != its_mode:
+                log.info("engine.%s is skipped: this machine's engine.mode is %s.", key, mode)
+
+    def __str__(self) -> str:
+        return str(self.engine.placement)
+
+    def train(self, trials: Sequence[TrialState], recorder: Recorder) -> None:
+        on_cpu = self.engine.placement.devices[0].platform == "cpu"
+        if on_cpu and any(t.config.train.precision == "tensorfloat32" for t in trials):
+            log.info("train.precision=tensorfloat32 is float32 on a CPU.")
+        self.engine.observer = recorder
+        with stop_on_signals(self.engine.interrupted):
+            self.engine.run(trials)

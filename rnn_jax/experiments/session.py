@@ -1,0 +1,204 @@
+"""One run or sweep, from resolved settings to a folder of results."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Self
+
+from rnn_jax.config.run import RunConfig
+from rnn_jax.config.trial import Trial
+from rnn_jax.errors import require
+from rnn_jax.experiments.console import Progress
+from rnn_jax.experiments.executors.hosts import HostsExecutor
+from rnn_jax.experiments.executors.local import Executor, LocalExecutor
+from rnn_jax.experiments.halving import successive_halving
+from rnn_jax.experiments.index import TrialIndex
+from rnn_jax.experiments.plan import Job, Planner
+from rnn_jax.experiments.recorder import Recorder
+from rnn_jax.experiments.unused import Typed
+from rnn_jax.store.files import csv_text, write_atomically
+from rnn_jax.store.folder import Record, RunFolder
+from rnn_jax.store.results import results_table
+from rnn_jax.tracking.tracker import Tracker
+from rnn_jax.training.compile_key import CompileKey
+from rnn_jax.training.engine import populations
+from rnn_jax.training.trial_state import TrialState
+
+log = logging.getLogger(__name__)
+
+_TABLE_SECONDS = 2.0
+
+
+class Session:
+    """A context manager. `run` may be called again with more trials, as a search does."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        title: str = "run",
+        planner: Planner | None = None,
+        typed: Typed | None = None,
+    ) -> None:
+        self.config, self.planner, self._typed = config, planner or Planner(), typed or Typed()
+        self._id = uuid.uuid4().hex[:8]
+        default = f"runs/{datetime.now():%Y-%state-%d_%H-%M-%S}_{title}_{self._id[:4]}"
+        self.folder = RunFolder(config.out or default)
+        self.asked: dict[str, Record] = {}
+        self.first_error: BaseException | None = None  # of a trial in this process
+        self._exits = ExitStack()
+        self._index: TrialIndex | None = None
+        self._tracker: Tracker | None = None
+        self._lock, self._table_due = threading.Lock(), 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._exits:
+            if self._tracker:
+                with ExitStack() as last:
+                    last.callback(self._tracker.close, finished=kind is None)
+                    self._write_table()
+
+    @property
+    def records(self) -> list[Record]:
+        """Every trial in the folder, including those of earlier commands."""
+        return list(self._index.records.values()) if self._index else []
+
+    def run(
+        self,
+        trials: Sequence[Trial],
+        choices: Sequence[dict[str, Any]],
+        on_planned: Callable[[list[Job], list[Record]], None] = lambda *_: None,
+    ) -> list[Record]:
+        """Trains what is not finished yet. `choices` are each trial's swept keys and values."""
+        jobs = [self.planner.job(trial) for trial in trials]
+        if self._index is None:
+            self._typed.check(self.config, jobs, {key for own in choices for key in own})
+        for job in jobs:
+            assert (
+                job.code
+            )  # tracing refuses a part that would be ignored, before anything is written
+        index = self._index = self._index or self._open()
+        records = index.enter(jobs, choices)
+        on_planned(jobs, records)
+        tracker = self._tracker = self._tracker or self._start_tracking(index)
+        by_name = {record.name: job for record, job in zip(records, jobs, strict=True)}
+        todo = {n: j for n, j in by_name.items() if not index.records[n].is_settled}
+        states = [job.state(name) for name, job in todo.items()]
+        log.info("%s", describe_work(states, len(by_name) - len(todo)))
+        if states:
+            tracker.start()
+            self._train(index, tracker, states, list(by_name))
+        self.asked |= {name: index.records[name] for name in by_name}
+        return [index.records[record.name] for record in records]
+
+    def dry_run(self, trials: dict[str, Trial], swept: Collection[str]) -> str:
+        """Lists the named trials by population, without training or writing anything."""
+        jobs = {name: self.planner.job(trial) for name, trial in trials.items()}
+        self._typed.check(self.config, list(jobs.values()), swept)
+        states = [TrialState(name, job.trial, job.problem) for name, job in jobs.items()]
+        lines: list[str] = []
+        compilations: dict[CompileKey, int] = {}
+        for number, population in enumerate(populations(states), 1):
+            trial, code = population[0].config, "nothing to compile"
+            if population[0].is_network:
+                key = CompileKey.of(trial, population[0].problem)
+                code = f"compilation {compilations.setdefault(key, len(compilations) + 1)}"
+            lines.append(f"Population {number}: {trial.model.name} on {trial.data.name}, {code}")
+            lines += [f"  {state.name or 'the only trial'}" for state in population]
+        return "\n".join([*lines, describe_work(states)])
+
+    @cached_property
+    def _executor(self) -> Executor:
+        cluster, engine = self.config.cluster, self.config.engine
+        if cluster.executor is None:
+            return LocalExecutor(engine)
+        require(
+            self.planner.frame is None,
+            "Other machines cannot read a frame. Save it to a file, and give data.path.",
+        )
+        if cluster.executor == "hosts":
+            return HostsExecutor(engine)
+        from rnn_jax.experiments.executors.slurm import SlurmExecutor  # submitit is an extra
+
+        return SlurmExecutor(cluster, engine)
+
+    def _open(self) -> TrialIndex:
+        executor = self._executor
+        self._exits.enter_context(self.folder.locked())
+        search = {k: v for k, v in asdict(self.config.search).items() if k != "trials"}
+        manifest = self.folder.manifest()
+        if manifest is None:
+            self.folder.write_manifest(id=self._id, name=self.folder.path.name, search=search)
+        else:
+            changed = [f"search.{k}" for k in search if manifest["search"].get(k) != search[k]]
+            require(
+                not changed,
+                f"{self.folder.path} holds a sweep with another {', '.join(changed)}. "
+                "Nothing was changed. Set another out, or restore what differs.",
+            )
+        log.info("Device: %s. Output: %s", executor, self.folder.path)
+        return TrialIndex(self.folder, self.planner, retrains=self.config.stale == "retrain")
+
+    def _start_tracking(self, index: TrialIndex) -> Tracker:
+        tracker = Tracker(self.folder, self.config.wandb)
+        for record in index.records.values():
+            if record.is_settled:
+                tracker.finished(record.name)
+        return tracker
+
+    def _train(
+        self, index: TrialIndex, tracker: Tracker, states: list[TrialState], names: list[str]
+    ) -> None:
+        progress = Progress({state.name: state.epochs for state in states})
+
+        def on_epoch(state: TrialState) -> None:
+            progress.reached(state.name, len(state.curve))
+            tracker.progressed(state.name, state.curve)
+
+        def on_finish(record: Record) -> None:
+            with self._lock:
+                index.records[record.name] = record
+                progress.ended(record)
+                tracker.finished(record.name)
+                if time.monotonic() > self._table_due:
+                    self._write_table()
+
+        def advance(some: Sequence[TrialState]) -> None:
+            if some:
+                self._executor.train(some, recorder)
+
+        recorder = Recorder(self.folder, on_epoch, on_finish)
+        try:
+            if self.config.search.halving:
+                rivals = [index.records[name] for name in names]
+                successive_halving(states, rivals, self.config.search, recorder, advance)
+            else:
+                advance(states)
+        finally:
+            progress.close()
+            self.first_error = self.first_error or recorder.first_error
+
+    def _write_table(self) -> None:
+        started = time.monotonic()
+        write_atomically(self.folder.path / "results.csv", csv_text(*results_table(self.records)))
+        # A long table is written less often, so that it never takes much of a sweep's time.
+        self._table_due = started + max(_TABLE_SECONDS, 50 * (time.monotonic() - started))
+
+
+def describe_work(states: Sequence[TrialState], finished: int = 0) -> str:
+    keys = {CompileKey.of(trial.config, trial.problem) for trial in states if trial.is_network}
+    counts = {
+        "trial": len(states),
+        "population": len(populations(states)),
+        "compilation": len(keys),
+    }
+    parts = [f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items()]
+    return f"To run: {', '.join(parts)}" + (f"; {finished} finished earlier" if finished else "")

@@ -1,0 +1,97 @@
+"""What `fit`, `sweep` and `load` return: one interface for networks and baselines alike."""
+
+import shutil
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from rnn_jax.errors import require
+from rnn_jax.experiments.backtest import Backtest, backtest
+from rnn_jax.runtime import rare_collections
+from rnn_jax.store.run import Run
+
+
+class Predictor(Run):
+    """A trained run or sweep. Methods use its best trial by validation unless one is named."""
+
+    _frame: pd.DataFrame | None = None
+
+    @rare_collections()
+    def predict(
+        self,
+        frame: pd.DataFrame | None = None,
+        trial: str | None = None,
+        *,
+        path: str | Path | None = None,
+    ) -> pd.DataFrame:
+        """Forecasts past the end of `frame`, of the file at `path`, or of the training data."""
+        from rnn_jax.forecasting import forecast  # JAX is slow to import
+
+        name, frame = self.name(trial), self._frame_unless(frame, path)
+        rows, _ = forecast(self, name, frame, {"path": str(path)} if path else {})
+        return self._in_layout(rows, name, frame)
+
+    @rare_collections()
+    def backtest(
+        self,
+        frame: pd.DataFrame | None = None,
+        *,
+        folds: int = 4,
+        refit: bool = False,
+        stride: int = 1,
+        trial: str | None = None,
+        path: str | Path | None = None,
+    ) -> Backtest:
+        """Scores successive stretches of the test part. `frame` or `path` is the training data."""
+        frame, file = self._frame_unless(frame, path), str(path) if path else None
+        return backtest(self, self.name(trial), folds, refit, stride, frame, file)
+
+    @rare_collections()
+    def report(
+        self, path: str | Path, reference: Sequence[str] = (), tune: Sequence[str] | None = None
+    ) -> Path:
+        from rnn_jax.report.page import write_report  # Matplotlib is slow to import
+
+        return write_report(self, Path(path).expanduser(), reference, tune)
+
+    def save(self, path: str | Path) -> Path:
+        """Copies the run folder to a new place, from which `load` and the command line open it."""
+        path = Path(path).expanduser()
+        require(
+            not path.exists() or (path.is_dir() and not any(path.iterdir())),
+            f"{path} already holds something. Name a new folder.",
+        )
+        self.check(*self.records)
+        return Path(shutil.copytree(self.folder.path, path, dirs_exist_ok=True))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Opens a run folder, whether Python or the command line wrote it."""
+        return cls(path)
+
+    def __fspath__(self) -> str:
+        """So it can stand for its folder, as in train.init."""
+        return str(self.folder.path)
+
+    def _frame_unless(self, frame: pd.DataFrame | None, path: object) -> pd.DataFrame | None:
+        require(frame is None or not path, "Give a frame or a path, not both.")
+        return self._frame if frame is None and not path else frame
+
+    def _in_layout(self, rows: pd.DataFrame, name: str, frame: pd.DataFrame | None) -> pd.DataFrame:
+        """A frame with unique_id and ds gets its forecasts under those names, and its own ids."""
+        data = self.config(name)["data"]
+        if (
+            frame is None
+            or (data["id"], data["time"]) != ("unique_id", "ds")
+            or "unique_id" not in frame
+        ):
+            return rows
+        ids = {
+            unicodedata.normalize("NFKC", str(value).strip()): value
+            for value in frame["unique_id"].unique()
+        }
+        rows = rows.assign(series=rows["series"].map(ids))
+        return rows.rename(columns={"series": "unique_id", "time": "ds"})

@@ -1,0 +1,177 @@
+"""Mirrors a run folder to Weights & Biases from a helper process, which can never hold up a run."""
+
+import json
+import logging
+import os
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from rnn_jax.config.run import WandbConfig
+from rnn_jax.errors import listing
+from rnn_jax.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+MARKER = "wandb.json"  # in the folder of a trial, or of a results table, that has been mirrored
+LOG = "wandb.log"
+_SECONDS_AFTER_INTERRUPT = 1.0
+
+_spare: list[subprocess.Popen[str]] = []
+
+
+def is_mirrored(folder: Path, mode: str) -> bool:
+    """An offline copy will do only for as long as W&B is offline."""
+    try:
+        return json.loads((folder / MARKER).read_bytes())["mode"] in ("online", mode)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
+
+
+@contextmanager
+def head_start(config: WandbConfig) -> Iterator[None]:
+    """Starts the helper's process early, so that it imports W&B while this one imports JAX."""
+    if config.mode != "disabled":
+        _spare.append(_start_process())
+    try:
+        yield
+    finally:
+        while _spare:
+            with _spare.pop() as unused:
+                unused.kill()
+
+
+def _start_process() -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "rnn_jax.tracking.mirror"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,  # until it knows its folder
+        env={"WANDB_ERROR_REPORTING": "false", **os.environ},
+        text=True,
+        start_new_session=True,  # no terminal to prompt on, and no Ctrl-C of its own
+    )
+
+
+class Tracker:
+    def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
+        self._folder, self._config = folder, config
+        self._finished: list[str] = []
+        self._ended = 0
+        self._helper: _Helper | None = None
+
+    def start(self) -> None:
+        """Connects now, so that a rejected key is reported before training rather than after."""
+        self._started()
+
+    def progressed(self, name: str, curve: Sequence[Any]) -> None:
+        if helper := self._started():
+            helper.send({"trial": name, "epoch": len(curve), **curve[-1]})
+
+    def finished(self, name: str) -> None:
+        self._ended += 1
+        if self._is_unmirrored(name) and (helper := self._started()):
+            self._finished.append(name)
+            helper.send({"trial": name})
+
+    def close(self, finished: bool) -> None:
+        """Waits while the helper makes progress. If it is stuck online, the rest goes offline."""
+        if finished and self._ended > 1 and not is_mirrored(self._folder.path, self._config.mode):
+            self._started()
+        if self._helper is None:
+            return
+        if not finished:
+            self._helper.wait(_SECONDS_AFTER_INTERRUPT, table=False)
+            return
+        if not self._helper.wait(self._config.timeout) and self._helper.mode != "offline":
+            log.warning("Weights & Biases does not answer, so the rest is logged offline.")
+            self._helper = _Helper(self._folder, replace(self._config, mode="offline"))
+            for name in filter(self._is_unmirrored, self._finished):
+                self._helper.send({"trial": name})
+            self._helper.wait(max(self._config.timeout, WandbConfig.timeout))
+        if not self._helper.succeeded:
+            log.warning("Logging to Weights & Biases failed; see %s", self._helper.log_path)
+        elif lost := self._helper.lost:
+            log.warning(
+                "Weights & Biases did not receive all of %s (%s). The run folder has everything, "
+                "and the same command sends them again. See %s",
+                listing(lost),
+                next(iter(lost.values())),
+                self._helper.log_path,
+            )
+        elif self._helper.mode != "disabled":
+            log.info("Weights & Biases (%s): %s", self._helper.mode, self._helper.where)
+
+    def _is_unmirrored(self, name: str) -> bool:
+        return not is_mirrored(self._folder.trial(name), self._config.mode)
+
+    def _started(self) -> "_Helper | None":
+        with _Helper.starting:
+            if self._helper is None and self._config.mode != "disabled":
+                self._helper = _Helper(self._folder, self._config)
+        return self._helper
+
+
+class _Helper:
+    """`python -m rnn_jax.tracking.mirror`, spoken to in lines of JSON."""
+
+    starting = threading.Lock()
+
+    def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
+        self.mode, self.where, self.succeeded = "", str(folder.path / "wandb"), False
+        self.lost: dict[str, str] = {}  # what did not arrive, and why
+        self.log_path = folder.path / LOG
+        self._process = _spare.pop() if _spare else _start_process()
+        self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._heard, self._ended = time.monotonic(), threading.Event()
+        self.send({"folder": str(folder.path), **asdict(config)})
+        for work in (self._write, self._read):
+            threading.Thread(target=work, daemon=True).start()
+
+    def send(self, message: dict[str, Any]) -> None:
+        self._messages.put(message)
+
+    def wait(self, patience: float, table: bool = True) -> bool:
+        """Ends the helper, allowing `patience` seconds between answers, or in all without table."""
+        self.send({"end": table})
+        began = time.monotonic()
+        try:
+            while not self._ended.wait(0.02):
+                if time.monotonic() - max(began, self._heard * table) > patience:
+                    break
+        finally:
+            self._process.kill()
+            self._process.wait()
+        return self.succeeded
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            message: dict[str, Any] = {}
+            while "end" not in message:
+                message = self._messages.get()
+                print(json.dumps(message), file=pipe, flush=True)
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            for line in pipe:
+                answer = json.loads(line)
+                self._heard = time.monotonic()
+                self.mode = answer.get("mode", self.mode)
+                self.where = answer.get("url") or self.where
+                if answer.get("warning"):
+                    log.warning("%s", answer["warning"])
+                if "lost" in answer:
+                    self.lost[answer["lost"]] = answer["cause"]
+                self.succeeded = answer.get("ended", False)
+                if self.succeeded:
+                    break
+        self._ended.set()

@@ -1,0 +1,126 @@
+"""Forecasts with trials' weights: to validate each epoch, and for the results of the kept ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from rnn_jax.evaluation.attention import AttentionSummary, reweighting_arrays
+from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
+from rnn_jax.evaluation.metrics import Validation
+from rnn_jax.training.debugging import first_nan
+from rnn_jax.training.forward import forecasts_of, head_for, padded_chunks
+from rnn_jax.training.optimizers import Optimizer
+from rnn_jax.training.outcome import Arrays, Outcome, logged
+from rnn_jax.training.program import Program
+from rnn_jax.training.step import State
+from rnn_jax.training.trial_state import TrialState
+
+
+class Scoring:
+    """`hyper` and all parameters lead with an axis whose first places are those of `trials`."""
+
+    def __init__(
+        self, program: Program, trials: Sequence[TrialState], hyper: Any, arrays: Any
+    ) -> None:
+        self._program, self._trials, self._hyper, self._arrays = program, trials, hyper, arrays
+        self._problem = trials[0].problem
+        self._validation = Validation(self._problem, trials[0].config.forecasts_mean)
+
+    def end_epoch(self, state: State, training: list[TrialState], batches: int) -> None:
+        params, losses, valid = np.asarray(state.averaged), np.asarray(state.loss), {}
+        if self._problem.config.validates:
+            valid = self._forecast(
+                state.averaged, training, self._problem.origins.valid, brief=True
+            )
+        for trial in training:
+            at, config = self._trials.index(trial), trial.config
+            epoch = {"train_loss": float(losses[at]) / batches}
+            errors, logs = np.zeros(self._program.key.model.ensemble or 1), Arrays()
+            if valid:
+                (forecasts, logs), score = valid[trial], self._validation.score
+                blended, metric = blend(forecasts, self._shares(forecasts)), config.train.metric
+                for name in dict.fromkeys(["mse", metric]):
+                    epoch[f"valid_{name}"] = score(name, blended, config.model.levels)
+                errors += (
+                    epoch[f"valid_{metric}"]
+                    if len(errors) == 1
+                    else [
+                        score(metric, own, config.model.levels) for own in forecasts.swapaxes(0, 1)
+                    ]
+                )
+            logs |= self._optimizer_logs(trial, state, at)
+            epoch |= {name: float(value) for name, value in logs.items() if not value.ndim}
+            trial.record(epoch, errors, params[at])
+
+    def outcomes(self, params: Any, scored: list[TrialState]) -> dict[TrialState, Outcome]:
+        summaries = {trial: AttentionSummary(self._problem) for trial in scored}
+        valid = self._forecast(params, scored, self._problem.origins.valid)
+        test = self._forecast(params, scored, self._problem.origins.test, summaries)
+        outcomes = {}
+        for trial in scored:
+            assert trial.status and trial.best_params is not None
+            weights = self._program.trace.named(trial.best_params)
+            arrays = reweighting_arrays(weights, bool(self._program.key.model.ensemble))
+            arrays |= summaries[trial].arrays() | valid[trial][1]
+            weights[SHARES] = self._shares(valid[trial][0])
+            on_valid, on_test = (blend(part[trial][0], weights[SHARES]) for part in (valid, test))
+            outcomes[trial] = Outcome(trial.status, weights, on_valid, on_test, arrays, trial.error)
+        return outcomes
+
+    def _shares(self, valid: np.ndarray) -> np.ndarray:
+        if (count := valid.shape[1]) == 1 or not self._problem.config.validates:
+            return np.full(count, 1 / count, np.float32)
+        points = valid[:, :, 0].swapaxes(0, 1)
+        return shares_for(np.stack([self._validation.errors(own) for own in points]))
+
+    def _forecast(
+        self,
+        params: Any,
+        trials: list[TrialState],
+        origins: np.ndarray,
+        summaries: Mapping[TrialState, AttentionSummary] = {},
+        brief: bool = False,
+    ) -> dict[TrialState, tuple[np.ndarray, Arrays]]:
+        """Each trial's forecasts and logs. `brief` spares quantiles that no metric reads."""
+        predict = self._program.executables(len(params)).predict.result()
+        chunks: list[np.ndarray] = []
+        logs: dict[str, Any] = {}
+        for some, padded in padded_chunks(origins, self._program.chunk):
+            raw, sown = predict(params, self._hyper, self._arrays, padded)
+            chunks.append(np.asarray(raw)[:, :, : len(some)])
+            for name, value in sown.logs.items():
+                logs[name] = logs.get(name, 0) + np.asarray(value) * (len(some) / len(origins))
+            for trial, summary in summaries.items() if sown.attention is not None else ():
+                summary.add(
+                    some, np.asarray(sown.attention)[self._trials.index(trial), : len(some)]
+                )
+            if self._program.placement.debugs:
+                self._explain_nans(chunks[-1], params, padded)
+        raws, scale, results = (
+            np.concatenate(chunks, axis=2),
+            self._problem.arrays.scale(origins),
+            {},
+        )
+        for trial in trials:
+            at, (model, train) = self._trials.index(trial), (trial.config.model, trial.config.train)
+            head = head_for(model, train, *scale)  # type: ignore[arg-type]
+            levels = () if brief and train.metric != "pinball" else model.levels
+            own = {name: value[at] for name, value in logs.items()} | head.logs(raws[at])
+            results[trial] = forecasts_of(head, raws[at], levels), logged(own)
+        return results
+
+    def _optimizer_logs(self, trial: TrialState, state: State, at: int) -> Arrays:
+        kind = trial.config.train.optimizer.definition
+        if getattr(kind, "logs", Optimizer.logs) is Optimizer.logs:
+            return {}
+        own = jax.tree.map(lambda leaf: np.asarray(leaf)[at], state.optimizer[1])  # type: ignore[index]
+        return logged(trial.config.train.optimizer().logs(own))
+
+    def _explain_nans(self, raw: np.ndarray, params: Any, origins: np.ndarray) -> None:
+        for at, trial in enumerate(self._trials):
+            if trial.error is None and not np.isfinite(raw[at]).all():
+                own = jax.tree.map(lambda a, at=at: a[at], (params, self._hyper))
+                predict = self._program.trace.learner.predict
+                trial.error = first_nan(predict, *own, self._arrays, origins)
