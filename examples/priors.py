@@ -9,10 +9,11 @@ class VonMises(Reweighting):
 
     period: Traced = 24.0
     kappa: Traced = 4.0
+    height: Traced = 2.0  # at first; training then moves it
 
     @nn.compact
     def __call__(self, context):
-        height = self.param("height", nn.initializers.zeros, ())
+        height = self.param("learned_height", nn.initializers.constant(self.height), ())
         bump = jnp.exp(self.kappa * (jnp.cos(2 * jnp.pi * context.lag / self.period) - 1))
         self.log("height", height)
         self.log("prior", 1 + height * bump[0, ::-1])  # by lag, for the first output

@@ -151,7 +151,7 @@ def test_a_head_is_its_distribution(name):
         mean = np.log1p(np.exp(centre + spread * raw[0])) + 1e-3
         r = mean * (mean + 1) / (spread * soft[1]) ** 2
         k, peer = centre + spread * y, stats.nbinom(r, r / (r + mean))
-        likelihood = special.gamma(k + r) / special.gamma(k + 1) / special.gamma(r)
+        likelihood = special.poch(r, k) / special.gamma(k + 1)
         likelihood *= (r / (r + mean)) ** r * (mean / (r + mean)) ** k
         point, quantile = ((x - centre) / spread for x in (peer.mean(), peer.ppf(0.8)))
     else:

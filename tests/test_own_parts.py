@@ -53,7 +53,7 @@ def test_a_search_finds_a_priors_period_with_one_compilation(train, cli, tmp_pat
         "model=attention",
         "model.combine=add",
     ]
-    own += ["model.reweight.bump=priors.VonMises", "train.reweight_lr=20", "train.epochs=5"]
+    own += ["model.reweight.bump=priors.VonMises", "train.lr=0.03", "train.epochs=5"]
     space = [
         "search.method=random",
         "search.trials=16",
@@ -64,7 +64,10 @@ def test_a_search_finds_a_priors_period_with_one_compilation(train, cli, tmp_pat
     assert run.config()["model"]["reweight"]["bump"]["period"] == pytest.approx(7, abs=0.6)
 
     best, arrays = run.results.set_index("trial").loc[run.best], run.arrays()
-    assert best["log/height"] == pytest.approx(arrays["bump_height"]) and best["log/height"] > 1
+    assert (
+        best["log/height"] == pytest.approx(arrays["bump_learned_height"])
+        and best["log/height"] > 1
+    )
     assert run.curves()["log/height"][best["best_epoch"] - 1] == pytest.approx(best["log/height"])
     assert arrays["log/prior"].argmax() + 1 == 7
     assert cli("report", tmp_path / "run")[0] == 0
@@ -119,7 +122,7 @@ def test_own_and_built_in_parts_are_swept_together(
     assert re.search(rf"To run: {trials} trials, .* {compilations} compilations", output)
     assert results(tmp_path)["test_mse"].nunique() == trials
     run, last, origin = rnn_jax.load(tmp_path / "run"), f"t{trials - 1:03}", 370
-    stored = run.predictions(last).query(f"origin == '{hourly_frame()['time'][origin]}'")
+    stored = run.predictions(last).set_index("origin").loc[hourly_frame()["time"][origin]]
     fresh = run.predict(hourly_frame()[: origin + 1], last).filter(regex="forecast|^q")
     np.testing.assert_allclose(fresh, stored[fresh.columns], rtol=1e-4)
     assert "0 trials" in train("-m", EXAMPLES, swept, *fixed.split())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
@@ -34,13 +34,14 @@ class PopulationLauncher(Launcher):
     ) -> None:
         loader, name = hydra_context.config_loader, config.hydra.job.config_name
         self.settings = run_config(config)
-        typed = typed_keys(config.hydra.overrides.hydra)
+        overrides: Any = OmegaConf.to_container(config.hydra.overrides)
+        typed = typed_keys(overrides["hydra"])
         for key in sorted(typed & {"hydra.run.dir", "hydra.sweep.dir"}):
             out = self.settings.out or str(OmegaConf.select(config, key))
             self.settings = replace(self.settings, out=out)
-        self._typed = typed_keys(config.hydra.overrides.task)
+        self._typed = typed_keys(overrides["task"])
         self._title = config.hydra.runtime.choices.get("sweep") or "run"
-        self.composer = Composer(loader, name, list(config.hydra.overrides.hydra))
+        self.composer = Composer(loader, name, overrides["hydra"])
         self._config, self._callbacks = config, JobCallbacks(hydra_context, task_function, config)
 
     @contextmanager

@@ -63,7 +63,7 @@ class Job:
     @cached_property
     def code(self) -> dict[str, str]:
         """Digests of all that computes its numbers. Equal ones make a stored trial reusable."""
-        code = host_code(self.trial)
+        code = {} if self.error else host_code(self.trial)
         if self.trace:
             code[NETWORK] = getattr(self.trace, "digest", "cannot be traced")
         return code | ({INITIAL: digest_of(self.initial)} if self.initial else {})
