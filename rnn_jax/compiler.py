@@ -1,5 +1,6 @@
 """All that we ask of XLA: its options, number formats and cache. JAX is imported only on use."""
 
+import functools
 import importlib.metadata
 import logging
 import os
@@ -18,7 +19,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}  # for code that runs only briefly
 # Faster than XLA's own tile on AVX2, with equal results. No compile option can set it.
 _SMALL_PRODUCT_TILES = "--xla_backend_extra_options=xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth"
 _PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
@@ -26,6 +26,7 @@ _PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16
 _as_on_cpu = ContextVar("as_on_cpu", default=False)
 
 
+@functools.cache
 def _jaxlib_before(*release: int) -> bool:
     return tuple(map(int, importlib.metadata.version("jaxlib").split(".")[:2])) < release
 
@@ -52,6 +53,12 @@ def tune_jax() -> None:
                 entry.unlink(missing_ok=True)
 
     warnings.showwarning = repair_cache
+
+
+def quick_options() -> dict[str, Any]:
+    """For code that runs too briefly to repay an optimising compiler."""
+    options = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
+    return options | ({"xla_cpu_use_fusion_emitters": False} if _jaxlib_before(0, 11) else {})
 
 
 def cpu_options(small_products: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from rnn_jax.compiler import QUICK_TO_COMPILE, compiled, numerics
+from rnn_jax.compiler import compiled, numerics, quick_options
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.windows import Batch, SeriesArrays, WindowSpec, gather
 from rnn_jax.errors import InputError, describe_error
@@ -61,7 +61,7 @@ class StoredNetwork:
             spec,
             weights[SHARES],
         )
-        self._options = QUICK_TO_COMPILE if windows <= _FEW_WINDOWS else {}
+        self._options = quick_options() if windows <= _FEW_WINDOWS else {}
         self._chunk = 2 if windows <= 2 else _CHUNK
         self._executables: dict[Any, Any] = {}
         if probe := stored_probe(run.arrays(name, probe=True)):

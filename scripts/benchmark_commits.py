@@ -21,7 +21,8 @@ ONE = "data.history=48 data.horizon=6 train.epochs=1"
 CASES = {
     **{f"{cell} sweep": f"{GRID} model={cell}" for cell in ("lstm", "gru", "rnn")},
     "narrow sweep": f"{GRID} model=lstm data.history=6 model.hidden=16",
-    "tau_mu sweep": f"{GRID} model=tau_mu data.history=96 data.horizon=6 model.depth=1 train.epochs=5",
+    "tau_mu sweep": f"{GRID} model=tau_mu data.history=96 data.horizon=6 model.depth=1"
+    " train.epochs=5",
     "periodic": "data.horizon=6",
     **{f"{model} start": f"{ONE} model={model}" for model in ("lstm", "tau_mu", "periodic")},
     "ridge start": "model=ridge",

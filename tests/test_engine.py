@@ -197,7 +197,7 @@ def test_an_option_that_xla_refuses_costs_no_trial(monkeypatch, option):
     monkeypatch.setattr(
         "rnn_jax.training.program.cpu_options", lambda small: compiler.cpu_options(small) | option
     )
-    monkeypatch.setitem(compiler.QUICK_TO_COMPILE, *next(iter(option.items())))
+    monkeypatch.setattr("rnn_jax.training.trace.quick_options", lambda: option)
     np.testing.assert_allclose(run([trial_state()])[""].test, expected, atol=1e-4)
 
 

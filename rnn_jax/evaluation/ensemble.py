@@ -13,12 +13,15 @@ def shares_for(errors: Float[np.ndarray, "ensemble values"]) -> Float[np.ndarray
     least = products.diagonal().min()
     if not (np.isfinite(products).all() and least > 0):
         return np.full(count, 1 / count, np.float32)
-    from scipy.optimize import nnls  # slow to import
-
     # Minimising w'Pw - 2 sum(w) over w >= 0 gives the constrained solution, up to its scale.
-    values, vectors = np.linalg.eigh(products / least)
-    roots = np.sqrt(np.maximum(values, 0) + _EVENNESS)
-    shares = nnls(roots[:, None] * vectors.T, vectors.sum(axis=0) / roots)[0]
+    # Murty's (1974) pivoting finds it in less time than importing scipy.optimize takes.
+    matrix, used = products / least + _EVENNESS * np.eye(count), np.ones(count, bool)
+    while True:
+        shares = np.zeros(count)
+        shares[used] = np.linalg.solve(matrix[used][:, used], np.ones(used.sum()))
+        if not (wrong := np.where(used, shares < 0, matrix @ shares < 1 - 1e-9)).any():
+            break
+        used[wrong.argmax()] ^= True
     return (shares / shares.sum()).astype(np.float32)
 
 

@@ -146,7 +146,7 @@ class Composer:
             register_configs()
         own = loader or _bundled_loader()
         self._parse = functools.cache(OverridesParser.create(own).parse_override)
-        self._is_group = functools.cache(lambda key: bool(own.get_group_options(key)))
+        self._is_group = functools.cache(lambda key: bool(own.get_group_options(key)))  # slow
         self._compose = lambda groups: own.load_configuration(
             config_name, [*hydra_overrides, *groups], RunMode.RUN
         )
@@ -208,8 +208,10 @@ class Composer:
         return self._bases[groups]
 
     def _is_structural(self, override: Override) -> bool:
+        key = override.key_or_group
+        is_setting = "." in key or override.is_force_add() or isinstance(override.value(), dict)
         return override.is_delete() or (
-            self._is_group(override.key_or_group) and not isinstance(override.value(), dict)
+            not is_setting and (key in ("data", "model") or self._is_group(key))
         )
 
     def _leniently(self, overrides: list[Override]) -> tuple[Composed, dict[str, UnknownSetting]]:

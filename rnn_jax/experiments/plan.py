@@ -83,6 +83,7 @@ class Planner:
 
     def __init__(self, frame: pd.DataFrame | None = None) -> None:
         self.frame, self.say, self.start = frame, once(log.info), functools.cache(Start.read)
+        self.trains_here = False
         self._datasets: dict[ReadConfig, tuple[Dataset, ReadConfig]] = {}
         self._problem = functools.cache(self._make_problem)
         self._with_features = functools.cache(Problem.with_features)
@@ -114,6 +115,8 @@ class Planner:
         if (key := CompileKey.of(trial, problem)) not in self._traces:
             try:
                 check_frozen(trace := Trace(trial, problem))
+                if self.trains_here and not self._traces:
+                    assert trace.initializer  # it compiles while the training step is traced
                 assert trace.digest
                 self._traces[key] = trace
             except InputError:

@@ -46,6 +46,7 @@ class Session:
         typed: Typed | None = None,
     ) -> None:
         self.config, self.planner, self._typed = config, planner or Planner(), typed or Typed()
+        self.planner.trains_here = config.cluster.executor is None
         self._id = uuid.uuid4().hex[:8]
         default = f"runs/{datetime.now():%Y-%state-%d_%H-%M-%S}_{title}_{self._id[:4]}"
         self.folder = RunFolder(config.out or default)

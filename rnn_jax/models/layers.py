@@ -97,6 +97,7 @@ class Recurrent(nn.Module):
             variable_axes={SOWN: 0},
             split_rngs={"params": False},
             unroll=self.unroll,
+            check_constancy_invariants=self.is_initializing(),  # it traces the step twice
         )
         shape = inputs[0].shape[1:]
         start = cell.initialize_carry(jax.random.key(0), shape), jnp.zeros((shape[0], self.hidden))

@@ -144,6 +144,7 @@ class Seq2SeqNetwork(nn.Module):
             variable_axes={SOWN: Out(0)},
             split_rngs={"params": False},
             in_axes=(0, nn.broadcast, nn.broadcast),
+            check_constancy_invariants=self.is_initializing(),  # it traces the step twice
             unroll=horizon if horizon <= _UNROLLED_HORIZON else 1,
         )(hidden, self.outputs * targets, tuple(attentions), name="decoder")
         start = (jnp.tanh(s), c), batch.values[:, -1, :targets]

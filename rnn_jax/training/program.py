@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rnn_jax.compiler import QUICK_TO_COMPILE, compiled, cpu_options, numerics
+from rnn_jax.compiler import compiled, cpu_options, numerics
 from rnn_jax.models.base import Weights
 from rnn_jax.training.background import in_background
 from rnn_jax.training.compile_key import Hyperparameters
@@ -27,6 +27,7 @@ _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in th
 class Executables(NamedTuple):
     train: Future[Any]
     predict: Future[Any]
+    initialize: Future[Any]
 
 
 class Program:
@@ -36,7 +37,6 @@ class Program:
         self.trace, self.key, self.placement = trace, trace.key, placement
         self.compile_seconds = 0.0
         self._lock = threading.Lock()
-        self._init: Future[Any] | None = None
         self._executables: dict[int, Executables] = {}
         batch, on_cpu = self.key.train.batch, placement.devices[0].platform == "cpu"
         self.order_shape = self.key.batches, placement.batch_places(batch)
@@ -52,14 +52,15 @@ class Program:
         is_narrow = max(self.key.model.widths, default=math.inf) <= _CPU_NARROW_WIDTH
         return is_narrow and not is_batched and self.key.train.precision == "float32"
 
+    @numerics()
     def initial_state(self, hyper: Hyperparameters, stored: Weights) -> list[np.ndarray]:
         """The leaves of a `State`. `stored` weights stand in for drawn ones."""
-        assert self._init
-        with numerics():
-            params = np.array(self._init.result()(hyper))
-        for name, view in self.trace.named(params).items():
-            view[...] = stored.get(name, view)
-        return jax.tree.leaves(self.trace.state._replace(params=params, averaged=params))  # type: ignore[arg-type]
+        state = jax.tree.map(np.array, self.trace.initializer.result()(hyper))
+        if stored:
+            for name, view in self.trace.named(state.params).items():
+                view[...] = stored.get(name, view)
+            state = jax.device_get(self.trace.learner.first_state(state.params, hyper))
+        return jax.tree.leaves(state)
 
     @numerics()
     def trial_bytes(self) -> int:
@@ -75,14 +76,9 @@ class Program:
 
     def executables(self, places: int) -> Executables:
         with self._lock:
-            self._init = self._init or in_background(self._compile_init)
             if places not in self._executables:
                 self._executables[places] = self._compile(places)
             return self._executables[places]
-
-    @numerics()
-    def _compile_init(self) -> Any:
-        return compiled(self.trace.init.lower(), QUICK_TO_COMPILE)
 
     def _compile(self, places: int) -> Executables:
         log.debug("Compiling %s for %d at once", self.key.model.family, places)
@@ -98,22 +94,26 @@ class Program:
         arrays, index = abstract((trace.arrays, np.int32(0)), where())
         origins = abstract(np.zeros(self.chunk, np.int32), where(batch=0))
 
-        def build(function: Callable[..., Any], own: int, *arguments: Any) -> Any:
-            started, lifted = time.perf_counter(), _over_trials(function, own, places)
+        def build(function: Callable[..., Any], own: int, *arguments: Any) -> Future[Any]:
+            """Lowering holds Python's lock, so only compiling is worth a thread."""
+            lifted, precision = _over_trials(function, own, places), self.key.train.precision
             if is_eager:
-                return numerics(self.key.train.precision, eager=True)(lifted)
-            with numerics(self.key.train.precision):
+                return in_background(lambda: numerics(precision, eager=True)(lifted))
+            with numerics(precision):
                 lowered = jax.jit(lifted, out_shardings=where(trials=0)).lower(*arguments)
-                executable = compiled(lowered, self._options)
-            self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
-            return numerics()(executable) if self.placement.debugs else executable
+            return in_background(lambda: self._compiled(lowered))
 
-        train = trace.replay_train if self._replays and not is_eager else trace.learner.train
-        predict = trace.learner.predict
-        return Executables(
-            in_background(lambda: build(train, 3, state, hyper, order, arrays, index, index)),
-            in_background(lambda: build(predict, 2, state.params, hyper, arrays, origins)),
-        )
+        step = trace.replay_train if self._replays and not is_eager else trace.learner.train
+        train = build(step, 3, state, hyper, order, arrays, index, index)  # the slowest goes first
+        predict = build(trace.learner.predict, 2, state.params, hyper, arrays, origins)
+        return Executables(train, predict, trace.initializer)
+
+    @numerics()
+    def _compiled(self, lowered: Any) -> Any:
+        started = time.perf_counter()
+        executable = compiled(lowered, self._options)
+        self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
+        return numerics()(executable) if self.placement.debugs else executable
 
 
 def _over_trials(function: Callable[..., Any], own: int, places: int) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax.traverse_util import path_aware_map
 from jax.flatten_util import ravel_pytree
@@ -143,10 +144,12 @@ class Learner:
             averaged = params + kept * (state.averaged - params)
             return State(params, averaged, moments, state.step + 1, state.loss + loss)
 
-        # The optimiser starts here, which spares compiling a function for it.
-        fresh = self.each(self.optimizer(train, train.lr).init)(state.params)
-        moments = optax.tree.where(state.step == 0, fresh, state.optimizer)
-        return jax.lax.fori_loop(start, stop, update, state._replace(optimizer=moments))
+        return jax.lax.fori_loop(start, stop, update, state)
+
+    def first_state(self, params: Vector, hyper: Hyperparameters) -> State:
+        train = self.key.filled(hyper)[1]
+        moments = self.each(self.optimizer(train, train.lr).init)(params)
+        return State(params, params, moments, np.int32(0), np.float32(0))  # type: ignore[arg-type]
 
     def _is_frozen(self, path: Any) -> bool:
         return any(matches("/".join(path), pattern) for pattern in listed(self.key.train.freeze))

@@ -6,6 +6,7 @@ helper, a notebook's cell or this package. Comments, names and layout leave no m
 
 import hashlib
 import re
+from concurrent.futures import Future
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +15,12 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 from jax.flatten_util import ravel_pytree
 
-from rnn_jax.compiler import as_on_cpu, numerics
+from rnn_jax.compiler import as_on_cpu, compiled, numerics, quick_options
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import gather
 from rnn_jax.models.base import Weights
+from rnn_jax.training.background import in_background
 from rnn_jax.training.compile_key import CompileKey, Hyperparameters, hyperparameters
 from rnn_jax.training.step import Learner, State
 
@@ -46,15 +48,16 @@ class Trace:
             )
             self._names = sorted(flatten_dict(variables))
             vector = (jax.vmap(ravel) if model.ensemble else ravel)(variables["params"])
-            moments = jax.eval_shape(
-                self.learner.each(self.learner.optimizer(train, 1.0).init), vector
-            )
-            state = State(vector, vector, moments, hyper["schedule"], hyper["total_steps"])
-            self.state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), state)
-            return vector
+            return self.learner.first_state(vector, hyper)
 
         with numerics(), as_on_cpu():
-            self.init = jax.jit(init).trace(self.hyper)
+            self._init = jax.jit(init).trace(self.hyper)
+        self.state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), self._init.out_info)
+
+    @cached_property
+    def initializer(self) -> Future[Any]:
+        """From hyperparameters to a first `State`. Asking for it starts compiling."""
+        return in_background(numerics()(lambda: compiled(self._init.lower(), quick_options())))
 
     def named(self, params: np.ndarray) -> Weights:
         """Views of the parameters by path, such as "head/kernel". Unravelling would compile."""
@@ -82,7 +85,7 @@ class Trace:
 
     @cached_property
     def digest(self) -> str:
-        parts = self.init.jaxpr, self.train, str(self._names)
+        parts = self._init.jaxpr, self.train, str(self._names)
         return hashlib.sha256(_text(parts).encode()).hexdigest()[:12]
 
 
