@@ -19,8 +19,9 @@ from rnn_jax.config.settings import keys_of
 from rnn_jax.config.trial import DataConfig
 from rnn_jax.errors import InputError, TrialsFailed, require
 from rnn_jax.evaluation.left_out import describe_left_out
-from rnn_jax.experiments.compose import Composer, assign, explained_errors
+from rnn_jax.experiments.compose import Composer, assign
 from rnn_jax.experiments.grid import grid as expand
+from rnn_jax.experiments.hydra_configs import explained_errors
 from rnn_jax.experiments.overrides import is_of_parts, python_value
 from rnn_jax.predictor import Predictor
 from rnn_jax.runtime import rare_collections

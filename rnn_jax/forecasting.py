@@ -96,8 +96,8 @@ def forecast(
     windows = arrays, ends, np.arange(len(ends))
     factors = weights[FACTORS][own] if FACTORS in weights else None
     rows["forecast"] = preprocessing.unscale(last[:, 0], *windows, factors).ravel()
-    for head, level in enumerate(levels, 1):
-        quantiles = preprocessing.unscale(last[:, head], *windows).ravel()
+    for at, level in enumerate(levels, 1):
+        quantiles = preprocessing.unscale(last[:, at], *windows).ravel()
         rows[quantile_column(level)] = trial.constrain(quantiles)
     require(
         np.isfinite(rows["forecast"]).all(),

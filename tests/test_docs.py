@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -16,29 +17,56 @@ from rnn_jax.config import trial as config
 from rnn_jax.config.settings import keys_of
 from tests.helpers import MODEL_CLASSES, ROOT
 
+PAGES = ["tutorial.md", "parts.md", "models.md", "runs.md", "sweeps.md", "clusters.md"]
+SMALL = ["data.limit=400", "data.history=12", "data.horizon=2", "model.hidden=4", "train.epochs=1"]
+
 
 def page(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
+def released_page(name):
+    with zipfile.ZipFile(ROOT / "tests/format_1.zip") as archive:
+        return archive.read(f"manual/{name}").decode()
+
+
+@pytest.mark.parametrize("read", [page, released_page])
+def test_the_python_examples_run(read, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page("python.md"), re.S)), {})
+    code = "\n".join(re.findall(r"```python\n(.*?)```", read("python.md"), re.S))
+    exec(code, {"__name__": "notebook"})
     assert (tmp_path / "report.html").exists()
 
 
-@pytest.mark.parametrize("name", ["ablations.md", "runs.md", "sweeps.md", "clusters.md"])
-def test_the_quick_commands_run(name, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("read", "name"),
+    [(page, name) for name in PAGES]
+    + [(released_page, name) for name in ["ablations.md", *PAGES[3:]]],
+)
+def test_the_commands_run(read, name, cli, tmp_path, monkeypatch):
+    """Those of the first three pages are made small. The released ones run as they are."""
     monkeypatch.chdir(tmp_path)
-    for path, content in re.findall(r"`(my_conf/\S+)`:\n\n```\w+\n(.*?)```", page(name), re.S):
+    shutil.copytree(ROOT / "examples", "examples")
+    for path, content in re.findall(r"`(my_conf/\S+)`:\n\n```\w+\n(.*?)```", read(name), re.S):
         Path(path).parent.mkdir(exist_ok=True)
         Path(path).write_text(content)
-    (block,) = re.findall(r"```sh tested\n(.*?)```", page(name), re.S)
-    for line in block.splitlines():
-        status, output = cli(*shlex.split(line)[1:])
+    commands = "".join(re.findall(r"```sh tested\n(.*?)```", read(name), re.S))
+    for line in commands.replace("\\\n", "").splitlines():
+        _, *arguments = shlex.split(line)
+        is_made_small = name in PAGES[:3] and arguments[0] == "train"
+        status, output = cli(
+            *arguments, *([*SMALL, "wandb.mode=disabled"] if is_made_small else [])
+        )
         assert status == 0, output
-    (results,) = tmp_path.glob("runs/*/results.csv")
-    assert pd.read_csv(results)["test_mse"].is_unique
+    tables = [pd.read_csv(path) for path in tmp_path.glob("runs/*/results.csv")]
+    assert tables and all(table["test_mse"].is_unique for table in tables)
+
+
+def test_the_manual_shows_each_example_as_it_is():
+    shown = re.findall(r"\(\.\./examples/(\S+)\):\n\n```python\n(.*?)```", page("parts.md"), re.S)
+    assert dict(shown) == {
+        path.name: path.read_text("utf-8") for path in ROOT.glob("examples/*.py")
+    }
 
 
 def test_every_setting_is_in_the_reference():

@@ -10,7 +10,8 @@ import pytest
 from hydra.experimental.callback import Callback
 
 import rnn_jax
-from rnn_jax.experiments.compose import Composer, _bundled_loader
+from rnn_jax.experiments.compose import Composer
+from rnn_jax.experiments.hydra_configs import bundled_loader
 from tests.helpers import ROOT
 
 
@@ -57,7 +58,7 @@ def test_parts_reach_the_jobs_of_another_launcher(train, tmp_path):
 
 def test_composing_inside_a_users_app_leaves_it_alone(tmp_path):
     (tmp_path / "mine.yaml").write_text("a: 1")
-    _bundled_loader.cache_clear()
+    bundled_loader.cache_clear()
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
         assert Composer().trials([["model=gru"]])[0].trial.model.name == "gru"
         assert hydra.compose("mine") == {"a": 1}

@@ -10,6 +10,7 @@ import rnn_jax
 from rnn_jax.config.settings import keys_of
 from rnn_jax.config.trial import DataConfig, ReadConfig, TrainConfig
 from rnn_jax.experiments.compose import Composer
+from rnn_jax.parts import Point
 from tests.helpers import MODEL_CLASSES, hourly_frame, model_of
 
 GRU = {"model": "gru", "model.hidden": 4, "train.epochs": 3, "train.loss": "huber"}
@@ -142,6 +143,19 @@ def test_unrolling_changes_the_program_and_not_the_result():
 def test_a_setting_that_would_change_nothing_is_refused(train, tmp_path, arguments):
     assert "would change nothing" in train(*arguments.split(), status=2)
     assert not (tmp_path / "run").exists()
+
+
+class Quartic(Point):
+    def point_loss(self, error):
+        return error**4
+
+
+def test_train_loss_is_refused_where_a_head_has_replaced_it(train):
+    assert "change nothing" in train(f"model.head={__name__}.Quartic", "train.loss=mae", status=2)
+
+
+def test_a_setting_of_another_model_in_the_sweep_is_skipped(train):
+    assert "2 trials" in train("-m", "model=gru,tau", "model.combine=add", "--dry-run")
 
 
 def test_a_setting_that_some_trials_use_is_skipped_aloud_by_the_others(train):

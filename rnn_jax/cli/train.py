@@ -15,8 +15,8 @@ from omegaconf import DictConfig
 
 from rnn_jax.compiler import tune_jax
 from rnn_jax.errors import TrialsFailed, require
-from rnn_jax.experiments.compose import (
-    Composer,
+from rnn_jax.experiments.compose import Composer
+from rnn_jax.experiments.hydra_configs import (
     explained_errors,
     offer_model_classes,
     register_configs,

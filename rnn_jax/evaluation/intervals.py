@@ -10,14 +10,14 @@ from jaxtyping import Float
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import SeriesArrays, WindowSpec, gather_targets
 
-Heads = Float[np.ndarray, "windows heads horizon targets"]  # the point forecast, then quantiles
+Forecasts = Float[np.ndarray, "windows 1+levels horizon targets"]  # the point forecast comes first
 
 _OFFSETS, _RATES = "calibration/offsets", "calibration/rates"
 _RATE = 0.1  # of the mean absolute error, one step ahead
 
 
 def calibrate(
-    forecasts: Heads, levels: tuple[float, ...], problem: Problem
+    forecasts: Forecasts, levels: tuple[float, ...], problem: Problem
 ) -> dict[str, np.ndarray]:
     """From the validation forecasts of the series that the validation error counts."""
     spec = problem.spec
@@ -36,7 +36,7 @@ def calibrate(
 
 
 def adapt(
-    forecasts: Heads,
+    forecasts: Forecasts,
     levels: tuple[float, ...],
     calibration: dict[str, np.ndarray],
     arrays: SeriesArrays,

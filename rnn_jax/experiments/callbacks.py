@@ -33,30 +33,32 @@ class JobCallbacks:
 
     def __init__(self, context: HydraContext, task: TaskFunction, config: DictConfig) -> None:
         self._callbacks, self._task, self._config = context.callbacks, task, config
-        self._started: list[DictConfig] = []
-        self._count, self._is_single = 0, False
+        self._seen: set[Path] = set()  # a search, or another sweeper, may ask for a trial again
+        self._started: dict[Path, tuple[DictConfig, bool]] = {}
 
-    def start(self, trial: Trial, overrides: Sequence[str], folder: Path, is_single: bool) -> None:
-        if not self._config.hydra.callbacks:  # making a job's config takes longer than a tiny trial
+    def start(self, folder: Path, trial: Trial, overrides: Sequence[str], is_single: bool) -> None:
+        if not self._config.hydra.callbacks or folder in self._seen:
             return
         config: Any = OmegaConf.to_container(self._config)
         config |= with_escaped_text(written(trial))
-        config["hydra"]["job"] |= {"num": self._count, "id": str(self._count)}
+        config["hydra"]["job"] |= {"num": len(self._seen), "id": str(len(self._seen))}
         config["hydra"]["runtime"]["output_dir"] = str(folder)
         config["hydra"]["overrides"]["task"] = list(overrides)
-        self._started.append(job := OmegaConf.create(config))
-        self._count, self._is_single = self._count + 1, is_single
+        job = OmegaConf.create(config)
+        self._seen.add(folder)
+        self._started[folder] = job, is_single
         if is_single:
             self._callbacks.on_run_start(config=job, config_name=job.hydra.job.config_name)
         self._callbacks.on_job_start(config=job, task_function=self._task)
 
-    def end(self, returns: Sequence[JobReturn]) -> None:
-        for job, result in zip(self._started, returns, strict=False):
-            result.cfg = OmegaConf.masked_copy(job, [str(key) for key in job if key != "hydra"])
-            result.hydra_cfg = OmegaConf.masked_copy(job, "hydra")
-            result.working_dir, result.task_name = job.hydra.runtime.cwd, job.hydra.job.name
-            self._callbacks.on_job_end(config=job, job_return=result)
-            if self._is_single:
-                name = job.hydra.job.config_name
-                self._callbacks.on_run_end(config=job, config_name=name, job_return=result)
-        self._started = []
+    def end(self, folder: Path, result: JobReturn) -> None:
+        if folder not in self._started:
+            return
+        job, is_single = self._started.pop(folder)
+        result.cfg = OmegaConf.masked_copy(job, [str(key) for key in job if key != "hydra"])
+        result.hydra_cfg = OmegaConf.masked_copy(job, "hydra")
+        result.working_dir, result.task_name = job.hydra.runtime.cwd, job.hydra.job.name
+        self._callbacks.on_job_end(config=job, job_return=result)
+        if is_single:
+            name = job.hydra.job.config_name
+            self._callbacks.on_run_end(config=job, config_name=name, job_return=result)

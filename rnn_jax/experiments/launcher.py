@@ -12,7 +12,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from rnn_jax.errors import TrialsFailed
 from rnn_jax.experiments.callbacks import JobCallbacks, job_environment
-from rnn_jax.experiments.compose import Composer, run_config
+from rnn_jax.experiments.compose import Composer
+from rnn_jax.experiments.hydra_configs import run_config
 from rnn_jax.experiments.overrides import typed_keys
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import describe
@@ -102,10 +103,11 @@ class PopulationLauncher(Launcher):
         def start(jobs: list["Job"], records: list[Record]) -> None:
             for job, overrides, record in zip(jobs, job_overrides, records, strict=True):
                 folder = session.folder.trial(record.name)
-                self._callbacks.start(job.trial, overrides, folder, is_single=not self._swept)
+                self._callbacks.start(folder, job.trial, overrides, is_single=not self._swept)
 
         records = session.run(trials, choices, start)
-        self._callbacks.end(list(map(_job_return, job_overrides, records)))
+        for overrides, record in zip(job_overrides, records, strict=True):
+            self._callbacks.end(session.folder.trial(record.name), _job_return(overrides, record))
         return records
 
 

@@ -13,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from rnn_jax.config.run import RunConfig
 from rnn_jax.errors import choices, require
-from rnn_jax.experiments.compose import offer_model_classes, run_config
 from rnn_jax.experiments.grid import grid
+from rnn_jax.experiments.hydra_configs import offer_model_classes, run_config
 from rnn_jax.experiments.launcher import PopulationLauncher
 from rnn_jax.experiments.overrides import setting_key, to_hydra
 from rnn_jax.store.results import label_text

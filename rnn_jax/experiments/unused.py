@@ -107,9 +107,8 @@ def _refusal(key: str, needs: str) -> str:
 def _is_default(settings: Trial | RunConfig, key: str) -> bool:
     *sections, name = key.split(".")
     section: Any = reduce(getattr, sections, settings)
-    value, default = getattr(section, name), fields_of(section.__class__)[name].default
-    return (
-        value == (resolved(default) if isinstance(default, Part) else default)
-        or (default is None and value is False)
-        or value == {}
-    )
+    if not (own := fields_of(section.__class__).get(name)):  # another model's setting
+        return True
+    default = resolved(own.default) if isinstance(own.default, Part) else own.default
+    value = getattr(section, name)
+    return value in (default, {}) or (default is None and value is False)

@@ -82,7 +82,11 @@ class Point(Head):
 
     @property
     def forecasts_mean(self) -> bool:  # type: ignore[override]
-        return self.train.loss in ("mse", "mixed")
+        return self._has_our_loss and self.train.loss in ("mse", "mixed")
+
+    @property
+    def _has_our_loss(self) -> bool:
+        return (type(self).loss, type(self).point_loss) == (Point.loss, Point.point_loss)
 
     def loss(self, raw: Raw, y: Values) -> Values:
         losses, levels = self.point_loss(raw[0] - y), self.model.levels
@@ -106,7 +110,9 @@ class Point(Head):
         return raw[0] + self._offsets(raw)[self.model.levels.index(level)]
 
     def unused(self) -> Iterator[Unused]:
-        if self.train.loss not in ("huber", "mixed"):
+        if not self._has_our_loss:
+            yield from super().unused()
+        elif self.train.loss not in ("huber", "mixed"):
             yield Unused("train.huber_delta", "train.loss=huber or mixed", ("train.loss",))
 
     def _offsets(self, raw: Any) -> list[Any]:

@@ -9,13 +9,13 @@ from rnn_jax.report.comparison import Task
 from rnn_jax.report.figures import COLOURS, Plot, legend, panels
 from rnn_jax.store.run import Run
 
-_MOST_LOGS = 12
+_MOST_LOGS, _MOST_ARMS = 12, 50
 
 
 def log_plots(run: Run, task: Task) -> Iterator[Plot]:
     logs: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     by_epoch = set()
-    for arm in task.arms:
+    for arm in task.arms[:_MOST_ARMS]:
         curves = run.curves(arm.best.name).filter(regex="^log/")
         by_epoch |= {*curves}
         for name, values in {**run.arrays(arm.best.name), **curves}.items():
