@@ -39,6 +39,13 @@ def test_a_multirun_learns_and_writes_every_trial(train, tmp_path):
     assert "Device: " in output and "(naive)" in output and "1 compilation" in output
 
 
+def test_without_out_a_run_gets_a_dated_folder(train, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train("model=naive", "out=null")
+    (folder,) = tmp_path.glob("runs/*")
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_run_\w{4}", folder.name)
+
+
 def test_a_stored_config_runs_the_trial_again(train, cli, tmp_path):
     train("seed=4", "model.dropout=0.1")
     again = ["--config-path", tmp_path / "run/trials/t000", "--config-name", "config"]

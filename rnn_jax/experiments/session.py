@@ -48,7 +48,7 @@ class Session:
         self.config, self.planner, self._typed = config, planner or Planner(), typed or Typed()
         self.planner.trains_here = config.cluster.executor is None
         self._id = uuid.uuid4().hex[:8]
-        default = f"runs/{datetime.now():%Y-%state-%d_%H-%M-%S}_{title}_{self._id[:4]}"
+        default = f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{title}_{self._id[:4]}"
         self.folder = RunFolder(config.out or default)
         self.asked: dict[str, Record] = {}
         self.first_error: BaseException | None = None  # of a trial in this process

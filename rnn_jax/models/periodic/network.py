@@ -101,8 +101,8 @@ class SegmentNetwork(nn.Module):
             return self._cut(x).reshape(*past.shape[:2], -1).swapaxes(0, 1)
 
         width = self.model.widths[0]
-        arrays = by_segment(jnp.concatenate([view.values[..., None], view.covariates], axis=-1))
-        x = dense(width, "embed")(jnp.concatenate([arrays, past.swapaxes(0, 1)], axis=-1))
+        steps = by_segment(jnp.concatenate([view.values[..., None], view.covariates], axis=-1))
+        x = dense(width, "embed")(jnp.concatenate([steps, past.swapaxes(0, 1)], axis=-1))
         x += _from_zero(width, "embed_gaps")(by_segment(view.missing[..., None]))
         if ahead.size:
             x += dense(width, "embed_ahead", use_bias=False)(ahead)
