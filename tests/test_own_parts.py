@@ -283,6 +283,12 @@ def test_a_users_model_sees_nothing_after_the_origin(model):
     np.testing.assert_allclose(first.predict(frame[:361])["forecast"], stored, rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["optax.noisy_sgd", "optax.lbfgs"])
+def test_an_optimiser_with_a_key_or_a_line_search_learns(name):
+    losses = tiny_fit({"train.optimizer": name, "model.depth": 1}, "rnn").curves()["train_loss"]
+    assert losses.iloc[-1] < 0.8 * losses[0]
+
+
 class Watched(parts.Optimizer):
     elementwise: ClassVar = True
 

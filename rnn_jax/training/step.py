@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax.traverse_util import path_aware_map
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
 from rnn_jax.compiler import computed_once
@@ -23,7 +23,7 @@ from rnn_jax.models.reweighting import REWEIGHT_PREFIX
 from rnn_jax.models.sown import Sown
 from rnn_jax.training.compile_key import SCHEDULES, CompileKey, Hyperparameters
 from rnn_jax.training.forward import forward, head_for
-from rnn_jax.training.optimizers import Optimizer
+from rnn_jax.training.optimizers import Optimizer, on_tree
 
 NO_WINDOW = -1  # pads the last batch of an epoch
 
@@ -107,7 +107,7 @@ class Learner:
         own = part.build(rate) if part else train.optimizer(rate)
         return optax.chain(
             optax.clip_by_global_norm(train.clip),  # type: ignore[arg-type]
-            own if part and part.elementwise else self._on_tree(own),
+            own if part and part.elementwise else on_tree(own, self.unravel),
             optax.scale(factors),
             optax.add_decayed_weights(-rate * decays),
         )
@@ -130,11 +130,13 @@ class Learner:
         decays = learns * train.weight_decay * is_matrix * (1 - is_reweight)
 
         def update(batch: Array, state: State) -> State:
-            loss, gradient = jax.value_and_grad(self.batch_loss)(
-                state.params, hyper, arrays, order[batch], state.step
-            )
+            def loss_at(params: Vector) -> Array:
+                return self.batch_loss(params, hyper, arrays, order[batch], state.step)
+
+            loss, gradient = jax.value_and_grad(loss_at)(state.params)
             optimizer = self.optimizer(train, learning_rate(hyper, state.step), factors, decays)
-            updates, moments = self.each(lambda *own: optimizer.update(*own, value=loss))(
+            extra = {"value": loss} | ({} if self.key.model.ensemble else {"loss_at": loss_at})
+            updates, moments = self.each(partial(optimizer.update, **extra))(
                 networks * gradient, state.optimizer, state.params
             )
             params = state.params + updates
@@ -157,12 +159,3 @@ class Learner:
     def _mask(self, chosen: Callable[[Any, Any], bool]) -> Float[Array, " parameters"]:
         flags = path_aware_map(lambda path, p: jnp.full(p.size, 1.0 * chosen(path, p)), self.shapes)
         return jnp.concatenate(jax.tree.leaves(flags))
-
-    def _on_tree(self, own: Any) -> optax.GradientTransformationExtraArgs:
-        own, unravel = optax.with_extra_args_support(own), self.unravel
-
-        def update(gradient: Array, state: Any, params: Any, **extra: Any) -> tuple[Array, Any]:
-            updates, state = own.update(unravel(gradient), state, unravel(params), **extra)
-            return ravel_pytree(updates)[0], state
-
-        return optax.GradientTransformationExtraArgs(lambda p: own.init(unravel(p)), update)  # type: ignore[arg-type]
