@@ -33,7 +33,7 @@ def forecast(
     run: Run, name: str, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}
 ) -> tuple[pd.DataFrame, Dataset]:
     """The next `horizon` steps of each series in the data's units, and the series as read."""
-    trial = stored_trial(run.folder, name, file, to_train=False)
+    trial = stored_trial(name, run.config(name), file, to_train=False)
     check_users_code(run, name, trial)
     stored = run.scaler(name)
     config, categories = trial.data, stored.get("levels", {})

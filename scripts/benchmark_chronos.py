@@ -41,7 +41,8 @@ def main() -> None:
     options = parser.parse_args()
     run = rnn_jax.load(options.run)
     for settings in ranked(run.records.values()).values():
-        problem = Planner().job(stored_trial(run.folder, settings[0].best.name)).problem
+        best = settings[0].best.name
+        problem = Planner().job(stored_trial(best, run.config(best))).problem
         scorer = Scorer.of(problem, "test")
         actual, deviation = scorer.actual[SOME], scorer.deviation[SOME]
         forecasts = {

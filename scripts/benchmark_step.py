@@ -1,4 +1,4 @@
-"""What τ and μ add to a training step: the two models take turns on a series with gaps.
+"""Milliseconds for a training step with each built-in part. They take turns on a series with gaps.
 
 python scripts/benchmark_step.py
 """
@@ -9,40 +9,41 @@ from statistics import median
 import pandas as pd
 from timing import benchmark_series
 
-from rnn_jax.config.kinds import ReweightingParts
-from rnn_jax.config.trial import DataConfig, RemoveConfig, TrainConfig, Trial
-from rnn_jax.data.problem import make_problem
-from rnn_jax.io.read import read_dataset
-from rnn_jax.models.seq2seq import Seq2Seq
+from rnn_jax.experiments.compose import Composer
+from rnn_jax.experiments.plan import Planner
+from rnn_jax.runtime import keep_freed_memory
 from rnn_jax.training.engine import Engine
-from rnn_jax.training.trial_state import TrialState
 
-ROUNDS = 20
+ROUNDS = 8
+SHARED = "data.history=96 data.horizon=6 data.split=[1400,8,8] data.remove.rate=0.15"
+SHARED += f" train.epochs={ROUNDS + 2} train.patience=null"
+CASES = [
+    *(f"model=gru model.cell={c}" for c in ("lstm", "gru", "min_gru", "lru", "slstm", "gru_d")),
+    *(f"model=gru model.head={head}" for head in ("gaussian", "student_t")),
+    *(f"model=gru train.optimizer={name}" for name in ("lion", "muon")),
+    "model=attention",
+    "model=tau_mu",
+    "model=tau_mu model.score=dot",
+    "model=tau_mu model.score=dot model.score.heads=4",
+    "model=tau_mu model.normalize=sparsemax",
+    "model=tau_mu model.normalize=entmax",
+]
 
 
 def main() -> None:
-    data = DataConfig(history=96, horizon=6, split=(1400, 8, 8), remove=RemoveConfig(rate=0.15))
-    dataset, data = read_dataset(data, pd.DataFrame({"value": benchmark_series(1500)}))
-    problem, engine = make_problem(data, dataset), Engine()
-    train = TrainConfig(epochs=ROUNDS + 2, patience=None)
-    states = [
-        TrialState(
-            name,
-            Trial(data=data, model=Seq2Seq(reweight=ReweightingParts.of(parts)), train=train),
-            problem,
-        )
-        for name, parts in (("attention", ()), ("tau_mu", ("tau", "mu")))
-    ]
-    seconds: dict[str, list[float]] = {trial_state.name: [] for trial_state in states}
+    keep_freed_memory()
+    planner, engine = Planner(pd.DataFrame({"value": benchmark_series(1500)})), Engine()
+    composed = Composer().trials([f"{SHARED} {case}".split() for case in CASES])
+    trials = [planner.job(own.trial).state(case) for own, case in zip(composed, CASES, strict=True)]
+    seconds: dict[str, list[float]] = {case: [] for case in CASES}
     for epoch in range(1, ROUNDS + 2):
-        for trial_state in states:
-            trial_state.until, started = epoch, time.perf_counter()
-            engine.run([trial_state])
-            seconds[trial_state.name].append(time.perf_counter() - started)
-    plain, weighted = (times[1:] for times in seconds.values())  # the first epoch compiles
-    batches = -(-len(problem.origins.train) // train.batch)
-    ratio = median(b / a for a, b in zip(plain, weighted, strict=True))
-    print(f"attention: {1000 * median(plain) / batches:.1f} ms a step; τμ adds {ratio - 1:+.1%}")
+        for trial in trials:
+            trial.until, started = epoch, time.perf_counter()
+            engine.run([trial])
+            seconds[trial.name].append(time.perf_counter() - started)
+    batches = -(-len(trials[0].problem.origins.train) // trials[0].config.train.batch)
+    for case, (_compiling, *times) in seconds.items():
+        print(f"| `{case}` | {1000 * median(times) / batches:.1f} |")
 
 
 if __name__ == "__main__":

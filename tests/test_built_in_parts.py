@@ -1,6 +1,7 @@
 """Each built-in part against its paper's formula, written out in NumPy."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
@@ -11,6 +12,7 @@ from rnn_jax.config.trial import TrainConfig
 from rnn_jax.models.layers import Recurrent
 from rnn_jax.models.likelihoods import log_negative_binomial
 from rnn_jax.models.normalizers import MASKED, Entmax, Sparsemax
+from rnn_jax.models.parallel_cells import linear_scan
 from rnn_jax.models.reweighting import Context, Tau, lags
 from rnn_jax.models.sown import SOWN, Sown
 from tests.helpers import model_of, numpy_dense, numpy_entmax, randomised, sigmoid
@@ -94,6 +96,21 @@ def test_a_parallel_scan_has_no_loop_and_goes_on_from_its_carry(name):
     joined = np.concatenate([first, apply(params, x[4:], None, None, carry)[0]])
     np.testing.assert_allclose(joined, apply(params, x, None, None)[0], atol=1e-5)
     assert "while" not in apply.lower(params, x, None, None).as_text()
+
+
+@pytest.mark.parametrize(("shape", "unit"), [((TIME, BATCH, HIDDEN), 1), ((HIDDEN,), 0.6 + 0.8j)])
+def test_the_parallel_scan_has_the_gradient_of_a_plain_loop(shape, unit):
+    def plain(a, b, h):
+        a = jnp.broadcast_to(a, b.shape)
+        return jnp.stack([h := a[t] * h + b[t] for t in range(TIME)])
+
+    rng = np.random.default_rng(0)
+    arguments = [unit * rng.random(s) for s in (shape, (TIME, BATCH, HIDDEN), (BATCH, HIDDEN))]
+    got, expected = (
+        jax.jit(jax.grad(lambda *x, scan=scan: jnp.sin(scan(*x).real).sum(), (0, 1, 2)))(*arguments)
+        for scan in (linear_scan, plain)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), got, expected)
 
 
 def test_the_lru_starts_on_its_ring_with_unit_gain():

@@ -48,7 +48,7 @@ def backtest(
     if refit or path:
         from rnn_jax.experiments.plan import Planner  # JAX is slow to import
 
-        trial = stored_trial(run.folder, name, {"path": path} if path else {})
+        trial = stored_trial(name, run.config(name), {"path": path} if path else {})
         require(
             frame is not None or trial.data.name != "frame" or path, "Give the frame to refit on."
         )

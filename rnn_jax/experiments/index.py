@@ -52,12 +52,15 @@ class TrialIndex:
     def __init__(self, folder: RunFolder, planner: Planner, retrains: bool = False) -> None:
         self.folder, self._planner, self._retrains = folder, planner, retrains
         self.records = folder.records()
-        self._configs = {n: flatten(check_trial(folder, r)) for n, r in self.records.items()}
+        self._configs: dict[str, Flat] = {}
         self._trials: dict[str, Trial] = {}  # those whose parts are at hand
-        for name in self.records:
-            with suppress(InputError):
-                self._trials[name] = stored_trial(folder, name)
+        for name, record in self.records.items():
+            config = check_trial(folder, record)
+            try:
+                self._trials[name] = stored_trial(name, config)
                 self._configs[name] = _flat(self._trials[name])
+            except InputError:
+                self._configs[name] = flatten(config)
         self._checked = False
 
     def enter(self, jobs: Sequence[Job], choices: Sequence[Flat]) -> list[Record]:

@@ -8,17 +8,47 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from rnn_jax.compiler import computed_once
 from rnn_jax.config.settings import Traced
 from rnn_jax.errors import require
 from rnn_jax.models.layers import Inputs, Observed, Outputs, SequenceLayer, dense
 
 
 def linear_scan(a: Array, b: Array, start: Array | None = None) -> Array:
-    """h_t = a_t h_(t-1) + b_t for every t, in a depth that is logarithmic in time."""
-    a = jnp.broadcast_to(a, b.shape)
-    if start is not None:
-        b = b.at[0].add(a[0] * start)
-    return jax.lax.associative_scan(lambda x, y: (x[0] * y[0], y[0] * x[1] + y[1]), (a, b))[1]
+    """h_t = a_t h_(t-1) + b_t along the first axis, in a depth that is logarithmic in time.
+
+    `a` broadcasts to `b`. On CPU this is several times as fast as `jax.lax.associative_scan`.
+    """
+    a = jnp.broadcast_to(a, jnp.broadcast_shapes(jnp.shape(a), (len(b), *[1] * (b.ndim - 1))))
+    a, b = (x.astype(jnp.result_type(a, b)) for x in (a, jnp.asarray(b)))
+    return _scan(a, b if start is None else b.at[0].add(a[0] * start))
+
+
+def _delayed(h: Array) -> Array:
+    return jnp.concatenate([jnp.zeros_like(h[:1]), h[:-1]])
+
+
+def _by_pairs(a: Array, b: Array) -> Array:
+    """Joins neighbouring steps, scans the half as many, and fills in those between."""
+    if (length := len(b)) == 1:
+        return b
+    a, b = (jnp.concatenate([x, x[: length % 2]]).reshape(-1, 2, *x.shape[1:]) for x in (a, b))
+    joined = computed_once((a[:, 1] * a[:, 0], a[:, 1] * b[:, 0] + b[:, 1]))
+    second = computed_once(_by_pairs(*joined))
+    first = a[:, 0] * _delayed(second) + b[:, 0]
+    return jnp.stack([first, second], axis=1).reshape(-1, *b.shape[2:])[:length]
+
+
+def _backward(saved: tuple[Array, Array], d_h: Array) -> tuple[Array, Array]:
+    """The gradient is the same kind of scan, run from the end."""
+    a, h = saved
+    d_b = _by_pairs(_delayed(a[::-1]), d_h[::-1])[::-1]
+    shared = [axis for axis in range(h.ndim) if a.shape[axis] < h.shape[axis]]
+    return (d_b * _delayed(h)).sum(shared, keepdims=True), d_b
+
+
+_scan = jax.custom_vjp(_by_pairs)
+_scan.defvjp(lambda a, b: ((h := _by_pairs(a, b)), (a, h)), _backward)
 
 
 class MinGRU(SequenceLayer):

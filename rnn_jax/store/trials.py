@@ -9,14 +9,12 @@ from rnn_jax.config.lookup import untrusted
 from rnn_jax.config.parse import parse_trial, resolved
 from rnn_jax.config.trial import Trial
 from rnn_jax.errors import require
-from rnn_jax.store.folder import RunFolder
 
 
 def stored_trial(
-    folder: RunFolder, name: str, file: Mapping[str, Any] = {}, to_train: bool = True
+    name: str, config: Mapping[str, Any], file: Mapping[str, Any] = {}, to_train: bool = True
 ) -> Trial:
     """A stored trial's settings. It imports no extension that the user has not allowed."""
-    config = folder.config(name)
     with untrusted(name):
         trial = parse_trial({**config, "data": {**config["data"], **file}})
         return (
