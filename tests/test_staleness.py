@@ -142,8 +142,11 @@ import numpy as np
 from rnn_jax.parts import Baseline
 from leak_helper import leak
 
+CALLS = []
+
 class Leaky(Baseline):
     def predict(self, weights, windows):
+        CALLS.append(1)
         values = windows.inputs().values
         return leak(values[:, -2:], values[:, -4:-2])
 """
@@ -152,8 +155,9 @@ class Leaky(Baseline):
 def test_a_users_baseline_is_followed_into_its_helpers(train, cli, write, tmp_path):
     write(BASELINE)
     train("model=leaky.Leaky")
+    assert cli("forecast", tmp_path / "run")[0] == 0
     write(
-        BASELINE.replace("):\n        v", '):\n        "Why."\n        v'),
+        BASELINE.replace("CALLS.", '"Why."\n        CALLS.'),
         HELPER.replace("old", "a"),
     )
     assert "0 trials" in train("model=leaky.Leaky")

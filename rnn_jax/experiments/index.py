@@ -25,14 +25,8 @@ log = logging.getLogger(__name__)
 Flat = dict[str, Any]
 
 # How a file is found and read may change: the checksum tells whether its values have.
-_READING = (
-    "data.path",
-    "data.source",
-    "data.date_order",
-    "data.empty_bins",
-    "data.remove.masks",
-    "train.init",
-)
+_READING = ["data.path", "data.source", "data.date_order", "data.empty_bins", "data.remove.masks"]
+_READING += ["train.init"]
 _OPEN_IN_FORMAT_1 = ("data.split_by", "model.quantiles")  # it stored their defaults otherwise
 _GROUP_LABELS = {"data": "data.name", "model": "model.name"}
 
@@ -96,11 +90,10 @@ class TrialIndex:
             self.folder.trial(name).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder.trial(name) / "config.yaml", config_text(written(trial)))
             self._configs[name] = asked.config
-        planned = {"task": problem.task, "data_checksum": problem.checksum, "code": asked.job.code}
-        planned |= {"metric": trial.train.metric, "seeded": trial.model.seeded}  # type: ignore[dict-item]
-        record = self.records.get(name)
-        if record is None or not (record.is_settled or replace(record, **planned) == record):  # type: ignore[arg-type]
-            self.records[name] = Record(name, asked.labels, **planned)  # type: ignore[arg-type]
+        plan = problem.task, problem.checksum, asked.job.code, trial.train.metric
+        new, record = Record(name, asked.labels, *plan, trial.model.seeded), self.records.get(name)
+        if record is None or not (record.is_settled or _plan(record) == plan):
+            self.records[name] = new
             self.folder.write_record(self.records[name])
 
     def _clear_stale(self, asked: list[_Asked], stored: dict[str, Flat]) -> None:
@@ -144,11 +137,8 @@ class TrialIndex:
         if not record.is_settled and not (self.folder.trial(name) / CHECKPOINT).exists():
             return ""
         job = nearest if set(varied) <= {"seed"} else self._planned_again(name, nearest, varied)
-        code = (
-            job.code
-            if job
-            else {k: v for k, v in nearest.code.items() if k not in (NETWORK, INITIAL)}
-        )
+        shared = {k: v for k, v in nearest.code.items() if k not in (NETWORK, INITIAL)}
+        code = job.code if job else shared
         same_data = job or (not any(key.startswith("data") for key in varied) and nearest)
         if same_data and record.data_checksum != same_data.problem.checksum:
             return "the data's values or times have changed"
@@ -178,6 +168,10 @@ class TrialIndex:
         log.warning("%s were stale (%s). They are now in %s.", count, reasons, place)
         for name in names:
             del self.records[name], self._configs[name]
+
+
+def _plan(record: Record) -> tuple[Any, ...]:
+    return record.task, record.data_checksum, record.code, record.metric
 
 
 def _flat(trial: Trial) -> Flat:

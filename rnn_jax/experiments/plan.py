@@ -116,8 +116,8 @@ class Planner:
             try:
                 check_frozen(trace := Trace(trial, problem))
                 if self.trains_here and not self._traces:
-                    assert trace.initializer  # it compiles while the training step is traced
-                assert trace.digest
+                    _ = trace.initializer  # it compiles while the training step is traced
+                _ = trace.digest  # tracing it may raise
                 self._traces[key] = trace
             except InputError:
                 raise

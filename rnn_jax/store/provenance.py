@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib.metadata
 import inspect
+import re
 import sys
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -21,12 +22,15 @@ from rnn_jax.models.base import Network
 NETWORK = "the network's computation"  # the key of `Trace.digest`
 INITIAL = "the weights of train.init"
 
+_ADDRESS = re.compile(r" at 0x\w+")
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _PACKAGE = Path(rnn_jax.__file__).parent
 _EVERY_MODEL = [f"data/{file.stem}" for file in sorted(_PACKAGE.glob("data/[a-z]*.py"))]
 _EVERY_MODEL += ["evaluation/metrics", "evaluation/log_mean"]
 _NETWORKS = ["evaluation/ensemble", "evaluation/intervals", "training/compile_key"]
 _NETWORKS += ["training/scoring", "training/trial_batch", "training/trial_state"]
+
+_first_seen: dict[int, tuple[Any, Any]] = {}
 
 
 def host_code(trial: Trial) -> dict[str, str]:
@@ -90,13 +94,16 @@ def _described(value: Any, package: str, seen: set[Any]) -> str:
             used += [vars(module)[name] for name in names if name in vars(module)]
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
         return described(value.__code__, value.__defaults__, value.__kwdefaults__, *closure, *used)
-    if isinstance(value, tuple | list | dict):
-        return f"({described(*(value.items() if isinstance(value, dict) else value))})"
+    if isinstance(value, tuple):
+        return f"({described(*value)})"
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, list | dict):  # as it first was, since a fit may fill a cache
+        items = _first_seen.setdefault(id(value), (value, value.copy()))[1]
+        return described(tuple(items.items() if isinstance(items, dict) else items))
     if isinstance(value, set | frozenset):
         return str(sorted(map(described, value)))
-    if isinstance(value, np.ndarray):
-        return value.tobytes().hex()
-    return repr(value) if np.isscalar(value) else type(value).__name__
+    return value.tobytes().hex() if isinstance(value, np.ndarray) else _ADDRESS.sub("", repr(value))
 
 
 def _names_in(code: CodeType) -> list[str]:

@@ -1,11 +1,13 @@
 """Forecasts with trials' weights: to validate each epoch, and for the results of the kept ones."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
+from rnn_jax.config.trial import Trial
 from rnn_jax.evaluation.attention import AttentionSummary, reweighting_arrays
 from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
 from rnn_jax.evaluation.metrics import Validation
@@ -15,7 +17,7 @@ from rnn_jax.training.optimizers import Optimizer
 from rnn_jax.training.outcome import Arrays, Outcome, logged
 from rnn_jax.training.program import Program
 from rnn_jax.training.step import State
-from rnn_jax.training.trial_state import TrialState
+from rnn_jax.training.trial_state import Epoch, TrialState
 
 
 class Scoring:
@@ -31,28 +33,31 @@ class Scoring:
     def end_epoch(self, state: State, training: list[TrialState], batches: int) -> None:
         params, losses, valid = np.asarray(state.averaged), np.asarray(state.loss), {}
         if self._problem.config.validates:
-            valid = self._forecast(
-                state.averaged, training, self._problem.origins.valid, brief=True
-            )
+            origins = self._problem.origins.valid
+            valid = self._forecast(state.averaged, training, origins, brief=True)
         for trial in training:
-            at, config = self._trials.index(trial), trial.config
-            epoch = {"train_loss": float(losses[at]) / batches}
-            errors, logs = np.zeros(self._program.key.model.ensemble or 1), Arrays()
+            at = self._trials.index(trial)
+            epoch, logs = {"train_loss": float(losses[at]) / batches}, Arrays()
+            errors = [0.0] * (self._program.key.model.ensemble or 1)
             if valid:
-                (forecasts, logs), score = valid[trial], self._validation.score
-                blended, metric = blend(forecasts, self._shares(forecasts)), config.train.metric
-                for name in dict.fromkeys(["mse", metric]):
-                    epoch[f"valid_{name}"] = score(name, blended, config.model.levels)
-                errors += (
-                    epoch[f"valid_{metric}"]
-                    if len(errors) == 1
-                    else [
-                        score(metric, own, config.model.levels) for own in forecasts.swapaxes(0, 1)
-                    ]
-                )
+                forecasts, logs = valid[trial]
+                scores, errors = self._validated(trial.config, forecasts)
+                epoch |= scores
             logs |= self._optimizer_logs(trial, state, at)
             epoch |= {name: float(value) for name, value in logs.items() if not value.ndim}
-            trial.record(epoch, errors, params[at])
+            trial.record(epoch, np.array(errors), params[at])
+
+    def _validated(self, trial: Trial, forecasts: np.ndarray) -> tuple[Epoch, list[float]]:
+        """The blend's errors, and each network's in train.metric."""
+        score, metric = (
+            partial(self._validation.score, levels=trial.model.levels),
+            trial.train.metric,
+        )
+        blended = blend(forecasts, self._shares(forecasts))
+        scores = {f"valid_{name}": score(name, blended) for name in dict.fromkeys(["mse", metric])}
+        if forecasts.shape[1] == 1:
+            return scores, [scores[f"valid_{metric}"]]
+        return scores, [score(metric, own) for own in forecasts.swapaxes(0, 1)]
 
     def outcomes(self, params: Any, scored: list[TrialState]) -> dict[TrialState, Outcome]:
         summaries = {trial: AttentionSummary(self._problem) for trial in scored}
@@ -92,17 +97,14 @@ class Scoring:
             chunks.append(np.asarray(raw)[:, :, : len(some)])
             for name, value in sown.logs.items():
                 logs[name] = logs.get(name, 0) + np.asarray(value) * (len(some) / len(origins))
-            for trial, summary in summaries.items() if sown.attention is not None else ():
-                summary.add(
-                    some, np.asarray(sown.attention)[self._trials.index(trial), : len(some)]
-                )
+            if summaries and sown.attention is not None:
+                attention = np.asarray(sown.attention)[:, : len(some)]
+                for trial, summary in summaries.items():
+                    summary.add(some, attention[self._trials.index(trial)])
             if self._program.placement.debugs:
                 self._explain_nans(chunks[-1], params, padded)
-        raws, scale, results = (
-            np.concatenate(chunks, axis=2),
-            self._problem.arrays.scale(origins),
-            {},
-        )
+        raws, scale = np.concatenate(chunks, axis=2), self._problem.arrays.scale(origins)
+        results = {}
         for trial in trials:
             at, (model, train) = self._trials.index(trial), (trial.config.model, trial.config.train)
             head = head_for(model, train, *scale)  # type: ignore[arg-type]
