@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import Any
 
 WORK_IS_KEPT = "Finished work is kept: the same command with the same out continues."
+_REMEDIES = {
+    "FrozenInstanceError": ". A part is frozen: return what it learns from `fit`",
+    "InvalidRngError": ". For dropout, call rnn_jax.parts.drop in a network",
+}
 
 
 class InputError(ValueError):
@@ -61,6 +65,7 @@ def users_line(error: BaseException) -> str:
 
 def describe_error(error: BaseException) -> str:
     text = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+    text += _REMEDIES.get(type(error).__name__, "")
     return f"{text} (at {line})" if (line := users_line(error)) else text
 
 

@@ -8,7 +8,8 @@ from rnn_jax.store.run import Run
 
 
 def run(arguments: list[str]) -> None:
-    folder, options = folder_and_options("report", arguments, ("reference", "tune", "out"))
+    keys = "reference", "tune", "out", "config-dir"
+    folder, options = folder_and_options("report", arguments, keys)
     out = Path(options["out"]).expanduser() if "out" in options else None
     tuned = as_list(options["tune"]) if "tune" in options else None
     print(write_report(Run(folder), out, as_list(options.get("reference", "")), tuned))

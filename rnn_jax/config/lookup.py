@@ -49,6 +49,10 @@ def find(key: str, name: str, built_in: Mapping[str, str] = {}) -> Any:
             f"Trial {trial} uses code from the module {module}. If you trust it, give "
             "--config-dir with its folder (in Python, import it first).",
         )
+    require(
+        module != "__main__" or hasattr(sys.modules[module], attribute),
+        f"{key}: {name} was defined in a script or a notebook. Define it again before this call.",
+    )
     try:
         return getattr(importlib.import_module(module), attribute)
     except Exception as error:

@@ -104,7 +104,7 @@ def _part_settings(part: Part, key: str) -> dict[str, Any]:
         raise InputError(f"{key}: {part.target} must be a subclass of {bases}{function}.")
     given, fields, settings = children(part), part.fields, {}
     for name in given.keys() - fields.keys():
-        raise UnknownSetting(f"{key}.{name}", fields, "" if fields else f"{part.target} has none.")
+        raise UnknownSetting(f"{key}.{name}", fields, "" if fields else _no_settings(part))
     for name, field in fields.items():
         value = given.get(name, field.default)
         require(value is not field.empty, f"{key}.{name} is not set. Give it a value.")
@@ -117,6 +117,11 @@ def _part_settings(part: Part, key: str) -> dict[str, Any]:
         else:  # a default such as an initialiser is left to the class
             require(name not in given, f"{key}.{name} must be a number, a text, or a list of them.")
     return settings
+
+
+def _no_settings(part: Part) -> str:
+    own = "" if part.target in part.built_in else " A setting needs a type, as in `rate: float = 1`."
+    return f"{part.target} has none.{own}"
 
 
 def _checked(key: str, hint: Any, value: Any) -> Any:

@@ -3,9 +3,10 @@
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self, get_args, get_type_hints
 
 from rnn_jax.config.lookup import find
 from rnn_jax.config.settings import Settings, Traced
@@ -99,9 +100,20 @@ class Parts(Part):
 def fields_of(definition: Any) -> dict[str, inspect.Parameter]:
     fields = dict(inspect.signature(definition, eval_str=True).parameters)
     for name, field in fields.items():
+        if isinstance(field.annotation, str):
+            fields[name] = field = field.replace(annotation=_evaluated(definition, name))
         if "jax.Array" in str(field.annotation) and isinstance(field.default, float):
             fields[name] = field.replace(annotation=Traced)  # as Optax marks what may be traced
     return {n: f for n, f in fields.items() if f.kind not in (f.VAR_POSITIONAL, f.VAR_KEYWORD)}
+
+
+def _evaluated(definition: Any, name: str) -> Any:
+    """Under `from __future__ import annotations`, Flax leaves a field's type as text."""
+    for owner in getattr(definition, "__mro__", ()):
+        if name in (hints := inspect.get_annotations(owner)):
+            one = type("One", (), {"__annotations__": {name: hints[name]}})
+            return get_type_hints(one, vars(sys.modules[owner.__module__]), {}, True)[name]
+    return Any
 
 
 def children(node: Any) -> dict[str, Any]:

@@ -17,11 +17,30 @@ class Scaled(NamedTuple):
     dataset: Dataset  # scaled, with NaN for what is missing
     config: DataConfig
     periods: tuple[int, ...]  # found in the training part
-    places: Int[np.ndarray, " series"]  # each series' place among those that were trained on
+    places: Int[np.ndarray, " series"]  # each series' place among those trained on, or -1
+    zeros: Float[np.ndarray, "series targets"]  # what a target of 0 is scaled to
 
     @property
     def targets(self) -> Float[np.ndarray, "steps targets"]:
         return self.dataset.values[:, : len(self.dataset.targets)]
+
+
+class Queries(NamedTuple):
+    """The forecasts that a window is trained on: from origins within its history, so far ahead."""
+
+    back: Int[Array, "batch origins"]  # steps before the window's origin
+    ahead: Int[Array, "batch origins steps"]
+
+    @classmethod
+    def of_origin(cls, xp: Any, batch: int, horizon: int) -> "Queries":
+        """Every step of the horizon, as when forecasting."""
+        ahead = xp.broadcast_to(xp.arange(1, horizon + 1, dtype="int32"), (batch, 1, horizon))
+        return cls(xp.zeros((batch, 1), "int32"), ahead)
+
+    @property
+    def offsets(self) -> Int[Array, "batch origins*steps"]:
+        """Of the targets from the window's origin."""
+        return (self.ahead - self.back[..., None]).reshape(len(self.back), -1)
 
 
 class Window(NamedTuple):
@@ -32,6 +51,7 @@ class Window(NamedTuple):
     steps: Int[Array, "batch history+horizon"]  # `start` stands for any before it
     values: Float[Array, "batch history variables"]
     local: LocalScale | None  # already applied to `values`
+    queries: Queries | None = None  # only in training, and only if the features ask
 
 
 class Features(Settings):
@@ -42,8 +62,15 @@ class Features(Settings):
         return {}
 
     def by_step(self, fitted: dict[str, np.ndarray], data: Scaled) -> dict[str, np.ndarray]:
-        """Arrays with a row for each step. No row may depend on a later value."""
+        """Arrays with a row for each step. No window may get anything from after its origin."""
         raise NotImplementedError
+
+    def queries(self, by_step: dict[str, Array], window: Window, draw: Any) -> Queries | None:
+        """For a network that forecasts from many origins at once, in place of the horizon's steps.
+
+        `draw(site, shape)` gives uniform numbers. A target beyond the horizon is not trained on.
+        """
+        return None
 
     def by_window(self, by_step: dict[str, Array], window: Window) -> dict[str, Array]:
         """Arrays with a row for each window: by default, those of its history's steps."""

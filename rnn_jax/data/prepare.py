@@ -61,6 +61,11 @@ class Preprocessing:
         values = _scaled(dataset, _logged(dataset, self.log_shift), self.scaler)
         return replace(dataset, values=values)
 
+    @property
+    def zeros(self) -> np.ndarray:
+        """By series and target: what 0, or a logarithm of 0, is scaled to."""
+        return ((0 - self.scaler.centre) / self.scaler.spread)[:, : len(self.change)]
+
     def arrays(self, dataset: Dataset) -> SeriesArrays:
         """The scaled and filled arrays that windows are gathered from."""
         count = len(dataset.targets + dataset.past)

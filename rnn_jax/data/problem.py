@@ -15,7 +15,7 @@ from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.remove import removed_values
 from rnn_jax.data.scale import Units, fit_units, measurable
 from rnn_jax.data.split import PART_NAMES, TEST, TRAIN, VALID, Origins, find_origins, split_parts
-from rnn_jax.data.windows import SeriesArrays, WindowSpec
+from rnn_jax.data.windows import SeriesArrays, WindowSpec, gather
 from rnn_jax.errors import require
 from rnn_jax.io.series import Dataset
 from rnn_jax.io.step import DAY
@@ -43,7 +43,8 @@ class Problem:
         if features is None:
             return self
         scaled = self.preprocessing.scaled(_without(self.dataset, self.removed))
-        data = Scaled(scaled, self.config, self.periods, np.arange(len(scaled.ids)))
+        places, zeros = np.arange(len(scaled.ids)), self.preprocessing.zeros
+        data = Scaled(scaled, self.config, self.periods, places, zeros)
         training = self.parts == TRAIN
         hidden = np.repeat(~training[:, None], len(scaled.columns), axis=1)
         if (unscaled := self.preprocessing.unscaled) is not None:
@@ -52,7 +53,26 @@ class Problem:
         fitted = {name: np.array(np.asarray(value).tolist()) for name, value in fitted.items()}
         arrays = self.arrays._replace(features=features.by_step(fitted, data))
         spec = self.spec._replace(features=features)
-        return replace(self, spec=spec, arrays=arrays, fitted_features=fitted)
+        problem = replace(self, spec=spec, arrays=arrays, fitted_features=fitted)
+        if not type(features).__module__.startswith("rnn_jax."):  # ours have tests for it
+            problem._refuse_leaks(features, data)
+        return problem
+
+    def _refuse_leaks(self, features: Features, data: Scaled) -> None:
+        """Changes what follows one window's origin, and looks at the window again."""
+        origin, dataset = self.origins.train[-1:], data.dataset
+        is_later = (dataset.series == dataset.series[origin]) & (np.arange(len(self.parts)) > origin)
+        changed = dataset.values.copy()
+        changed[is_later | (self.parts != TRAIN), : len(dataset.targets + dataset.past)] += 5
+        data = data._replace(dataset=replace(dataset, values=changed))
+        other = self.arrays._replace(features=features.by_step(self.fitted_features, data))
+        before, after = (gather(a, self.spec, origin).features for a in (self.arrays, other))
+        for name in before:
+            require(
+                np.allclose(before[name], after[name], rtol=1e-3, atol=1e-4, equal_nan=True),
+                f"The feature '{name}' of {type(features).__name__} reads values after its "
+                "window's origin. Use only earlier steps, and take statistics in `fit`.",
+            )
 
     def target_steps(self, part: Part) -> np.ndarray:
         return getattr(self.origins, part)[:, None] + np.arange(1, self.spec.horizon + 1)

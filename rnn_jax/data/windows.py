@@ -1,10 +1,10 @@
 """Gathers windows by index, on the device or in NumPy. Nothing is stored per window."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from rnn_jax.data.features import Features, Window
+from rnn_jax.data.features import Features, Queries, Window
 from rnn_jax.data.fill import Fill, Gaps
 from rnn_jax.data.local_scale import Array, LocalScale
 from rnn_jax.data.scale import FAR
@@ -66,10 +66,16 @@ class Batch(NamedTuple):
     centre: Float[Array, "batch 1 targets"]  # see `SeriesArrays.scale`
     spread: Float[Array, "batch 1 targets"]
     features: dict[str, Array]  # the model's own
+    queries: Queries | None = None  # what to forecast, if not the horizon's steps
 
 
-def gather(arrays: SeriesArrays, spec: WindowSpec, origins: Int[Array, " batch"]) -> Batch:
-    """Each gap takes the best of its fills that is known at the window's origin."""
+def gather(
+    arrays: SeriesArrays, spec: WindowSpec, origins: Int[Array, " batch"], draw: Any = None
+) -> Batch:
+    """Each gap takes the best of its fills that is known at the window's origin.
+
+    Training gives `draw`, for `Features.queries`.
+    """
     xp = arrays.forward_filled.__array_namespace__()
     start = arrays.start(origins)[:, None]
     span = origins[:, None] + xp.arange(1 - spec.history, spec.horizon + 1)
@@ -89,26 +95,28 @@ def gather(arrays: SeriesArrays, spec: WindowSpec, origins: Int[Array, " batch"]
     if (local := arrays.local) is not None:
         not_begun = local.at(origins, values).used & (since > (at - start)[..., None])
         values = xp.where(not_begun, 0, local.apply(values, origins))
-    features = {}
+    features, queries = {}, None
     if spec.features:
         window = Window(origins, start, span, values, local)
-        features = spec.features.by_window(arrays.features or {}, window)
+        queries = draw and spec.features.queries(arrays.features or {}, window, draw)
+        features = spec.features.by_window(arrays.features or {}, window._replace(queries=queries))
     present, (centre, spread) = present if spec.short else None, arrays.scale(origins)
     return Batch(
-        values, arrays.known[span], observed, since, gap, present, centre, spread, features
+        values, arrays.known[span], observed, since, gap, present, centre, spread, features, queries
     )
 
 
 def gather_targets(
-    arrays: SeriesArrays, spec: WindowSpec, origins: Int[Array, " batch"]
+    arrays: SeriesArrays, spec: WindowSpec, origins: Int[Array, " batch"], queries: Queries | None = None
 ) -> tuple[Float[Array, "batch horizon targets"], Bool[Array, "batch horizon targets"]]:
     """The values after each origin, and which of them were observed."""
     xp = arrays.forward_filled.__array_namespace__()
-    at = origins[:, None] + xp.arange(1, spec.horizon + 1)
+    offsets = queries.offsets if queries else xp.arange(1, spec.horizon + 1)
+    at, is_allowed = origins[:, None] + offsets, (offsets <= spec.horizon)[..., None]
     values = arrays.forward_filled[at, : spec.targets]
     if (local := arrays.local) is not None:  # the step of a launch must not swamp a loss
         bounded = xp.clip(local.apply(values, origins), -FAR, FAR)
         values = xp.where(local.at(origins, values).used, bounded, values)
     if arrays.gaps is None:
-        return values, xp.ones(values.shape, bool)
-    return values, arrays.gaps.last[at, : spec.targets] == at[..., None]
+        return values, xp.ones(values.shape, bool) & is_allowed
+    return values, (arrays.gaps.last[at, : spec.targets] == at[..., None]) & is_allowed

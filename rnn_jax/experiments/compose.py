@@ -28,12 +28,13 @@ from rnn_jax.experiments.hydra_configs import (
     register_configs,
 )
 from rnn_jax.experiments.overrides import is_of_parts, setting_key
+from rnn_jax.models.base import Baseline
 from rnn_jax.store.files import flatten
 
 log = logging.getLogger(__name__)
 
-# Accepted, if unused, by every model.
-_ANY_MODEL = {"model.hidden", "model.depth", "model.dropout", "model.quantiles"}
+# Baselines skip these, even where no network is in the sweep.
+_OF_NETWORKS = {"model.hidden", "model.depth", "model.dropout", "model.quantiles"}
 
 
 class Composed(NamedTuple):
@@ -67,7 +68,7 @@ class Composer:
             config_name, [*hydra_overrides, *groups], RunMode.RUN
         )
         self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
-        self._known = set(_ANY_MODEL)  # keys that some trial has
+        self._known: set[str] = set()  # keys that some trial has
         self._say = once(log.info)
 
     @explained_errors()
@@ -76,7 +77,9 @@ class Composer:
         composed = self.expect(jobs)
         for (trial, _), lacking in composed:
             for key, error in lacking.items():
-                if key not in self._known and (sees_all or not _may_be_another_models(key)):
+                is_skipped = key in _OF_NETWORKS and isinstance(trial.model, Baseline)
+                is_known = is_skipped or key in self._known
+                if not is_known and (sees_all or not _may_be_another_models(key)):
                     raise error
                 owner = f"model={trial.model.name}" if error.key.count(".") == 1 else "every trial"
                 self._say(f"{key} does not apply to {owner}.")
@@ -161,6 +164,7 @@ def _trial(base: dict[str, Any], values: dict[str, Any]) -> Trial:
     for key in sorted(values, key=lambda key: key.count(".")):
         if key in inside_parts:
             _as_mapping(settings, *key.split(".")[:2])
+            _check_removal(settings, key, values[key])
         assign(settings, key, values[key])
     if any("${" in str(value) for value in flatten(settings).values()):
         settings = OmegaConf.to_container(OmegaConf.create(settings), resolve=True)  # type: ignore[assignment]
@@ -168,6 +172,15 @@ def _trial(base: dict[str, Any], values: dict[str, Any]) -> Trial:
         raise no_such_setting(key)
     trial = parse_trial(settings)
     return resolved(trial) if inside_parts else trial  # resolving imports JAX
+
+
+def _check_removal(settings: dict[str, Any], key: str, value: Any) -> None:
+    """null takes one of several parts away, so there must be one of that name."""
+    section, name, own, *deeper = key.split(".")
+    parts = settings.get(section, {}).get(name)
+    is_removal = value is None and not deeper and isinstance(parts, dict) and TARGET not in parts
+    if is_removal and own not in parts:
+        raise UnknownSetting(key, parts, "" if parts else f"{section}.{name} is empty.")
 
 
 def _as_mapping(settings: dict[str, Any], section: str, name: str) -> None:
@@ -190,6 +203,8 @@ def assign(settings: dict[str, Any], key: str, value: Any) -> None:
             is_named = depth and is_of_parts(key) and isinstance(own, str)
             settings[section] = {TARGET: own} if is_named else {}
         settings = settings[section]
+    if isinstance(own := settings.get(name), dict) and own.get(TARGET) == value is not None:
+        return  # naming the part that is there keeps its settings
     merges = (
         isinstance(value, dict) and isinstance(settings.get(name), dict) and not is_of_parts(key)
     )

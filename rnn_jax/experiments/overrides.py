@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rnn_jax.config.lookup import name_of
+from rnn_jax.errors import require
 from rnn_jax.store.files import escaped
 
 _LISTS = {"data.time", "data.target", "data.past", "data.future", "wandb.tags"}
@@ -97,6 +98,11 @@ def python_value(value: Any) -> str:
     """Exactly this Python value, as the right side of an override."""
     if isinstance(value, str | os.PathLike):
         return _always_quoted(escaped(os.fspath(value)))
+    require(
+        not hasattr(value, "init") or isinstance(value, type),
+        "A part was given already built. Give its class or function, such as optax.sgd, and its "
+        "settings as keys.",
+    )
     if callable(value):
         return name_of(value)
     if isinstance(value, Mapping):

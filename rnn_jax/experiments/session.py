@@ -83,9 +83,7 @@ class Session:
         if self._index is None:
             self._typed.check(self.config, jobs, {key for own in choices for key in own})
         for job in jobs:
-            assert (
-                job.code
-            )  # tracing refuses a part that would be ignored, before anything is written
+            _ = job.code  # tracing refuses a part that would be ignored, before anything is written
         index = self._index = self._index or self._open()
         records = index.enter(jobs, choices)
         on_planned(jobs, records)

@@ -11,7 +11,7 @@ from rnn_jax.errors import require
 from rnn_jax.models.layers import dense, uniform_init
 from rnn_jax.models.normalizers import MASKED
 from rnn_jax.models.recurrent_model import AttendingModel
-from rnn_jax.models.reweighting import REWEIGHT_PREFIX, Context, MuDecay
+from rnn_jax.models.reweighting import REWEIGHT_PREFIX, Context, MuDecay, factor_of
 from rnn_jax.models.scores import Additive
 
 
@@ -54,9 +54,11 @@ class Attention(nn.Module):
     ) -> tuple[Float[Array, "batch features"], Float[Array, "batch history"]]:
         """c_i, and α_i as the mean over the heads."""
         query = (s @ memory.w).reshape(len(s), 1, *memory.keys.shape[2:])
-        beta = _checked("model.score", self.score(query, memory.keys), memory.keys.shape[:3])
+        beta = self.score(query, memory.keys)
+        _check(self.score, beta, "batch, history, heads", memory.keys.shape[:3])
         e = beta.swapaxes(1, 2) * factors.product[:, None] + factors.offset[:, None]
-        alpha = _checked("model.normalize", self.normalize(e), e.shape)
+        alpha = self.normalize(e)
+        _check(self.normalize, alpha, "batch, heads, history", e.shape)
         c = jnp.einsum("bkj,bjkf->bkf", alpha, memory.values)
         return c.reshape(len(s), -1), alpha.mean(axis=1)
 
@@ -77,7 +79,7 @@ class Attention(nn.Module):
         product, offset = jnp.ones(size), jnp.zeros(size)
         for name, part in self.model.reweight.settings:
             reweighting = MuDecay if part.target == "mu" and self.pad else part
-            factor = reweighting(name=REWEIGHT_PREFIX + name)(context)
+            factor = factor_of(reweighting(name=REWEIGHT_PREFIX + name), context)
             if self.model.combine == "multiply":
                 product *= factor
             else:
@@ -93,7 +95,10 @@ class Attention(nn.Module):
         return memory, Factors(product.swapaxes(0, 1), offset.swapaxes(0, 1))
 
 
-def _checked(key: str, array: Array, shape: tuple[int, ...]) -> Array:
+def _check(part: nn.Module, array: Array, axes: str, shape: tuple[int, ...]) -> None:
     """Broadcasting would hide a wrong axis."""
-    require(array.shape == shape, f"{key} must return the shape {shape}, not {array.shape}.")
-    return array
+    got = getattr(array, "shape", array)
+    require(
+        got == shape,
+        f"{type(part).__name__} must return the shape ({axes}), which is {shape} here, not {got}.",
+    )

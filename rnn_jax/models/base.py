@@ -131,6 +131,18 @@ class Baseline(ModelConfig):
     def predict(self, weights: Weights, windows: Windows) -> Forecasts:
         raise NotImplementedError
 
+    def fitted(self, data: Fitting) -> Weights:
+        """`fit`, checked."""
+        weights = self.fit(data)
+        require(
+            isinstance(weights, dict)
+            and all(isinstance(name, str) for name in weights)
+            and all(np.asarray(array).dtype.kind in "biuf" for array in weights.values()),
+            "`fit` must return a flat dictionary of numbers and numeric arrays. To keep another "
+            "object, store its bytes: np.frombuffer(data, np.uint8).",
+        )
+        return {name: np.asarray(array) for name, array in weights.items()}
+
     def forecasts(self, weights: Weights, windows: Windows) -> np.ndarray:
         """`predict`, checked, and in the shape of a network's forecasts without quantiles."""
         point, wanted = np.asarray(self.predict(weights, windows)), windows.spec[1:3]

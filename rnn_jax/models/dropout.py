@@ -26,12 +26,21 @@ def step_key(seed: Array, step: Array) -> Key:
     return _mix(_mix(jnp.asarray(seed) + _GOLDEN) + step.astype(jnp.uint32))
 
 
+def _bits(key: Array, site: int, shape: tuple[int, ...]) -> Array:
+    """24 for each unit."""
+    key = computed_once(_mix(key + np.uint32(site)))
+    units = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return (_mix(units * _GOLDEN ^ key) >> 8).astype(jnp.int32)
+
+
+def uniform(key: Array, site: int, shape: tuple[int, ...]) -> Array:
+    """From 0 to below 1, and independent of every dropout."""
+    return _bits(~key, site, shape) / 2**24
+
+
 def drop(x: Array, rate: Any, key: Key, site: int = 0) -> Array:
     """Zeroes units and scales the rest up. Each place in a model has its own `site` number."""
     if key is None:
         return x
-    key = computed_once(_mix(key + np.uint32(site)))
-    units = jnp.arange(math.prod(x.shape), dtype=jnp.uint32).reshape(x.shape)
-    bits = (_mix(units * _GOLDEN ^ key) >> 8).astype(jnp.int32)
-    keep = bits >= jnp.asarray(rate * 2**24).astype(jnp.int32)
+    keep = _bits(key, site, x.shape) >= jnp.asarray(rate * 2**24).astype(jnp.int32)
     return computed_once(computed_once(x) * jnp.where(keep, 1 / (1 - rate), 0))

@@ -58,6 +58,15 @@ class Head(Settings):
         return {}
 
     def check_data(self, problem: Problem) -> None:
+        try:  # JAX would give the last output for any later one, but NumPy refuses
+            zeros = np.zeros((self.size, 1, 1, 1, 1), np.float32)
+            jax.eval_shape(lambda y: self.loss(zeros, y), zeros[0])  # type: ignore[arg-type]
+        except Exception as error:  # any other is its trial's to report
+            require(
+                not isinstance(error, IndexError),
+                f"model.head: the loss of {type(self).__name__} reads more than its {self.size} "
+                "output(s). Set `size` in its class to the number that it needs.",
+            )
         require(
             not self.model.levels or type(self).quantile is not Head.quantile,
             f"model.head: {type(self).__name__} has no `quantile` method. Write one, or set "

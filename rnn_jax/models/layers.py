@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from rnn_jax.data.windows import Batch, WindowSpec
+from rnn_jax.errors import require
 from rnn_jax.models.cells import GatedCell
 from rnn_jax.models.recurrence import Loop, has_fast_gradient, run_cell
 from rnn_jax.models.sown import SOWN, Module
@@ -87,6 +88,10 @@ class Recurrent(nn.Module):
     def _scan(self, cell: Any, inputs: tuple[Array, ...], skip: Skipped) -> Outputs:
         def step(cell: nn.Module, old: Any, now: tuple[Array, ...], skip: Array | None) -> Any:
             new = cell(old[0], *now)
+            require(
+                isinstance(new, tuple) and len(new) == 2,
+                f"{type(cell).__name__} must return a pair: its new state, and its output.",
+            )
             if skip is not None:
                 new = jax.tree.map(lambda a, b: jnp.where(skip, a.T, b.T).T, old, new)
             return new, new[1]

@@ -40,6 +40,19 @@ class Reweighting(Module):
         raise NotImplementedError
 
 
+def factor_of(reweighting: Reweighting, context: Context) -> Array:
+    factor, shape = reweighting(context), (len(context.since), *context.lag.shape)
+    got = None if factor is None else jnp.shape(factor)
+    require(
+        got is not None
+        and len(got) <= 3
+        and all(own in (1, size) for own, size in zip(got[::-1], shape[::-1], strict=False)),
+        f"{type(reweighting).__name__} must return a shape that broadcasts to (batch, horizon, "
+        f"history), which is {shape} here, not {got}.",
+    )
+    return factor
+
+
 class Tau(Reweighting):
     """f_ij = τ[T + i - j]: one weight for each lag. Entry 0 of `tau` is lag 1.
 

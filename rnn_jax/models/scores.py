@@ -1,5 +1,7 @@
 """Attention scores: how well an output's query matches each input's key."""
 
+from dataclasses import field
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -17,7 +19,7 @@ Scores = Float[Array, "batch history heads"]
 class Score(Module):
     """β, which reweightings then act on. Each head attends by itself (Vaswani et al. 2017)."""
 
-    heads: int = 1
+    heads: int = field(default=1, kw_only=True)
 
     def check(self) -> None:
         require(self.heads >= 1, f"heads must be at least 1, not {self.heads}.")

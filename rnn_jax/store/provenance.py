@@ -94,6 +94,11 @@ def _described(value: Any, package: str, seen: set[Any]) -> str:
             used += [vars(module)[name] for name in names if name in vars(module)]
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
         return described(value.__code__, value.__defaults__, value.__kwdefaults__, *closure, *used)
+    if hasattr(value, "__dict__") and is_own(sys.modules.get(type(value).__module__)):
+        if id(value) in seen:
+            return ""
+        seen.add(id(value))
+        return described(type(value), vars(value))
     if isinstance(value, tuple):
         return f"({described(*value)})"
     if isinstance(value, ModuleType):

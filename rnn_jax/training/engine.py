@@ -172,7 +172,7 @@ class Engine:
             return validation.score(config.train.metric, forecasts[:, None])
 
         def fit() -> Outcome:
-            weights = model.fit(Fitting(train, valid, error_of, config.seed))
+            weights = model.fitted(Fitting(train, valid, error_of, config.seed))
             on_valid, on_test = (model.forecasts(weights, windows) for windows in (valid, test))
             return Outcome("done", weights, on_valid, on_test, logged(model.logs(weights)))
 

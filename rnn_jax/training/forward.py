@@ -28,6 +28,7 @@ def forward(
 ) -> tuple[Raw, Sown]:
     """The head's inputs, and what the network's parts sowed."""
     head, (_, horizon, targets) = model.make_head(TrainConfig()), spec[:3]
+    horizon = batch.queries.offsets.shape[1] if batch.queries else horizon
     batch = batch._replace(values=computed_once(batch.values))
     levels = batch.values[..., :targets]
     if spec.difference:

@@ -17,7 +17,7 @@ from rnn_jax.compiler import computed_once
 from rnn_jax.config.settings import listed
 from rnn_jax.config.trial import TrainConfig
 from rnn_jax.data.windows import SeriesArrays, gather, gather_targets
-from rnn_jax.models.dropout import step_key
+from rnn_jax.models.dropout import step_key, uniform
 from rnn_jax.models.heads import Raw
 from rnn_jax.models.reweighting import REWEIGHT_PREFIX
 from rnn_jax.models.sown import Sown
@@ -86,13 +86,14 @@ class Learner:
         """The mean over observed targets and over an ensemble's networks, plus the penalties."""
         (model, train), spec = self.key.filled(hyper), self.key.spec
         real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
-        target, seen = gather_targets(arrays, spec, origins)
+        key = step_key(hyper["seed"], step)
+        batch = gather(arrays, spec, origins, partial(uniform, key))
+        target, seen = gather_targets(arrays, spec, origins, batch.queries)
         target, counted = computed_once((target[:, None], seen & real[:, None, None]))
         tree = path_aware_map(
             lambda path, p: jax.lax.stop_gradient(p) if self._is_frozen(path) else p,
             self.each(self.unravel)(params),
         )
-        batch, key = gather(arrays, spec, origins), step_key(hyper["seed"], step)
         raw, sown = forward(model, spec, tree, batch, arrays.change, key)
         losses = head_for(model, train, batch.centre, batch.spread).loss(computed_once(raw), target)
         assert losses.shape == raw.shape[1:], "A head's loss must have the shape of raw[0]."
