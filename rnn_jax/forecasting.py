@@ -67,7 +67,11 @@ def forecast(
     arrays = preprocessing.arrays(extended)
     if features := trial.model.features(config):
         data = Scaled(
-            preprocessing.scaled(extended), config, tuple(stored["periods"]), np.array(own), preprocessing.zeros
+            preprocessing.scaled(extended),
+            config,
+            tuple(stored["periods"]),
+            np.array(own),
+            preprocessing.zeros,
         )
         fitted = {name: np.array(values) for name, values in stored["features"].items()}
         arrays = arrays._replace(features=features.by_step(fitted, data))

@@ -36,6 +36,9 @@ rnn-jax forecast FOLDER [data.path=FILE] [out=FILE] [plot=FILE] [trial=NAME] [--
 rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [data.path=FILE]
                  [--config-dir=FOLDER]
     Scores the best trial on successive stretches of the test part, retrained for each if asked.""",
+    "pretrain": """\
+rnn-jax pretrain out=FOLDER [model.KEY=VALUE ...] [train.KEY=VALUE ...] [seed=0]
+    Trains model=replay on simulated series, as for its shipped weights. The same command continues.""",
     "inspect": """\
 rnn-jax inspect data.path=FILE [data.KEY=VALUE ...] [plot=FILE]
     Shows how a file is read: columns, step, gaps and periods, and a command that trains on it.""",

@@ -13,6 +13,7 @@ MODELS = {
     **_in("models.stacked", stacked="Stacked"),
     **_in("models.seq2seq", attention="Seq2Seq"),
     **_in("models.periodic.model", periodic="Periodic"),
+    **_in("models.replay.model", replay="Replay"),
     **_in("models.baselines", naive="Naive", seasonal_naive="SeasonalNaive", ridge="Ridge"),
     **_in("models.trees", random_forest="RandomForest", boosted_trees="BoostedTrees"),
 }
@@ -57,11 +58,15 @@ class ReweightingParts(Parts):
 
 
 class HeadPart(Part):
-    built_in: ClassVar = _in("models.heads", point="Point") | _in(
-        "models.likelihoods",
-        gaussian="Gaussian",
-        student_t="StudentT",
-        negative_binomial="NegativeBinomial",
+    built_in: ClassVar = (
+        _in("models.heads", point="Point")
+        | _in(
+            "models.likelihoods",
+            gaussian="Gaussian",
+            student_t="StudentT",
+            negative_binomial="NegativeBinomial",
+        )
+        | _in("models.replay.head", quantile_function="QuantileFunction")
     )
     bases = ("rnn_jax.models.heads.Head",)
     supplied = ("model", "train", "centre", "spread")

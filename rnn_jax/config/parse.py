@@ -120,7 +120,9 @@ def _part_settings(part: Part, key: str) -> dict[str, Any]:
 
 
 def _no_settings(part: Part) -> str:
-    own = "" if part.target in part.built_in else " A setting needs a type, as in `rate: float = 1`."
+    own = (
+        "" if part.target in part.built_in else " A setting needs a type, as in `rate: float = 1`."
+    )
     return f"{part.target} has none.{own}"
 
 

@@ -93,6 +93,7 @@ class DataConfig(ReadConfig):
     fill: Literal["linear", "spline", "fourier", "pad"] = "linear"
     transform: Literal["none", "log", "difference", "log_difference"] = "none"
     calendar: bool | None = None
+    holidays: str | None = None
     profile: bool | None = None
     lookback: bool | None = None
     folds: int = 1
@@ -109,19 +110,23 @@ class DataConfig(ReadConfig):
         parts = (1, *self.split[1:]) if self.split[:1] == (-1,) else self.split  # -1: the rest
         require(
             len(parts) == 3
-            and min(parts[0], parts[2]) > 0 <= parts[1]
+            and parts[0] > 0 <= min(parts[1:])
             and (math.isclose(sum(parts), 1, abs_tol=1e-6) or self.splits_in_steps),
             "data.split needs three shares that add up to 1, such as [0.6,0.2,0.2], or three "
-            f"whole step counts, not {list(self.split)}. Only the second may be 0.",
+            f"whole step counts, not {list(self.split)}. The first cannot be 0.",
         )
 
     @property
     def splits_in_steps(self) -> bool:
-        return all(part % 1 == 0 for part in self.split)
+        return all(part % 1 == 0 for part in self.split) and self.split != (1, 0, 0)
 
     @property
     def validates(self) -> bool:
         return self.split[1] > 0
+
+    @property
+    def tests(self) -> bool:
+        return self.split[2] > 0
 
     @property
     def splits_by(self) -> Literal["time", "series"]:
@@ -143,6 +148,7 @@ class ModelConfig(Settings):
 
     section: ClassVar = "model"
     long_context: ClassVar[bool] = False  # a long history costs it little
+    universal_history: ClassVar[int | None] = None  # with it, it reads any scale and any length
     seeded: ClassVar[bool] = True  # the seed changes its result
     libraries: ClassVar[tuple[str, ...]] = ()  # another version of one makes its trials stale
 
@@ -180,6 +186,7 @@ class TrainConfig(Settings):
     batch: int = 32
     epochs: int | None = 50
     steps: int = 5000  # sets the epochs when they are null
+    windows: int | None = None  # the most in an epoch
     patience: int | None = 15
     metric: Metric = "mse"
     loss: Literal["mse", "mae", "huber", "mixed"] = "mse"
@@ -195,13 +202,20 @@ class TrainConfig(Settings):
     freeze: Names = ()
 
     def __post_init__(self) -> None:
-        self._at_least(1, "batch", "epochs", "steps", "patience")
-        self._at_least(0, "weight_decay", "reweight_lr")
+        self._at_least(1, "batch", "steps", "windows", "patience")
+        self._at_least(0, "epochs", "weight_decay", "reweight_lr")
         self._share("warmup")
         self._share("average")
         for key in ("lr", "huber_delta", "clip"):
             value = getattr(self, key)
             require(value is None or value > 0, f"train.{key} must be above 0, not {value}.")
+
+    def epoch_windows(self, windows: int) -> int:
+        """Of so many training windows."""
+        return min(windows, self.windows or windows)
+
+    def epoch_batches(self, windows: int) -> int:
+        return -(-self.epoch_windows(windows) // self.batch)
 
 
 class Trial(Settings):

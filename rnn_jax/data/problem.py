@@ -61,7 +61,9 @@ class Problem:
     def _refuse_leaks(self, features: Features, data: Scaled) -> None:
         """Changes what follows one window's origin, and looks at the window again."""
         origin, dataset = self.origins.train[-1:], data.dataset
-        is_later = (dataset.series == dataset.series[origin]) & (np.arange(len(self.parts)) > origin)
+        is_later = (dataset.series == dataset.series[origin]) & (
+            np.arange(len(self.parts)) > origin
+        )
         changed = dataset.values.copy()
         changed[is_later | (self.parts != TRAIN), : len(dataset.targets + dataset.past)] += 5
         data = data._replace(dataset=replace(dataset, values=changed))
@@ -73,6 +75,19 @@ class Problem:
                 f"The feature '{name}' of {type(features).__name__} reads values after its "
                 "window's origin. Use only earlier steps, and take statistics in `fit`.",
             )
+
+    def with_fewer_windows(self, most: int | None) -> "Problem":
+        """With validation windows that span about as many steps as `most` histories."""
+        valid, (history, horizon) = self.origins.valid, self.spec[:2]
+        if not most or len(valid) <= (count := max(1, most * history // (history + horizon))):
+            return self
+        some = np.sort(np.random.default_rng(0).choice(valid, count, replace=False))
+        return replace(self, origins=self.origins._replace(valid=some))
+
+    def independent_windows(self, part: Part) -> float:
+        """About how many of a part's windows share no target."""
+        counts = np.unique(self.series_of(part), return_counts=True)[1]
+        return float(np.sum(1 + (counts - 1) / self.spec.horizon)) * self.spec.targets
 
     def target_steps(self, part: Part) -> np.ndarray:
         return getattr(self.origins, part)[:, None] + np.arange(1, self.spec.horizon + 1)

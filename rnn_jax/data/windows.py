@@ -107,7 +107,10 @@ def gather(
 
 
 def gather_targets(
-    arrays: SeriesArrays, spec: WindowSpec, origins: Int[Array, " batch"], queries: Queries | None = None
+    arrays: SeriesArrays,
+    spec: WindowSpec,
+    origins: Int[Array, " batch"],
+    queries: Queries | None = None,
 ) -> tuple[Float[Array, "batch horizon targets"], Bool[Array, "batch horizon targets"]]:
     """The values after each origin, and which of them were observed."""
     xp = arrays.forward_filled.__array_namespace__()

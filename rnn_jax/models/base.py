@@ -1,6 +1,7 @@
 """The two kinds of model: a network, which the engine trains, and a baseline, which fits itself."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -42,6 +43,11 @@ class Network(ModelConfig):
         forecasting.
         """
         raise NotImplementedError
+
+    @property
+    def pretrained_file(self) -> Path | None:
+        """The weights that it starts from, unless train.init names others."""
+        return None
 
     @property
     def ensemble(self) -> int | None:
@@ -117,12 +123,14 @@ class Fitting(NamedTuple):
     valid: Windows
     error: Callable[[Forecasts], float]  # train.metric, of forecasts for `valid`
     seed: int
+    tuned: Weights = {}  # in a refit, which has no validation windows: what was fitted with them
 
 
 class Baseline(ModelConfig):
     """A model that needs no gradient steps. It reads and forecasts scaled values."""
 
     tunes: ClassVar[bool] = True  # it needs a validation part
+    keeps_choices: ClassVar[bool] = False  # unless `fit` reads `tuned`, a refit needs one too
 
     def fit(self, data: Fitting) -> Weights:
         """All that `predict` needs, as arrays to store."""

@@ -34,6 +34,7 @@ class Head(Settings):
     locations: ClassVar[int] = 1  # so many of them add up over the steps, under a difference
     forecasts_mean: ClassVar[bool] = False  # see `ModelConfig.forecasts_mean`
     default_levels: ClassVar[tuple[float, ...]] = ()
+    calibrated: ClassVar[bool] = False  # its quantiles need no offsets from validation
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -57,6 +57,23 @@ class Record:
         return self.status in ("done", "stopped")
 
 
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    require(folder.is_dir() or not folder.exists(), f"out: {folder} is a file. Name a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another process is training into {folder}. Wait for it, or set another out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
@@ -98,25 +115,13 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Creates the folder, and keeps other processes from training into it."""
-        require(
-            self.path.is_dir() or not self.path.exists(),
-            f"out: {self.path} is a file. Name a folder.",
-        )
         taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
         require(
             self.manifest() or not taken,
             f"out: {self.path} has no run.json, so its {', '.join(taken)} may be something else's "
             "and would be overwritten. Name another folder, or restore run.json.",
         )
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"Another process is training into {self.path}. Wait for it, or set another out."
-            ) from None
-        try:
+        with exclusive(self.path):
             workers = Workers(self.path)
             if not workers.are_working():
                 workers.dismiss()  # jobs of a killed command may still be queued
@@ -126,8 +131,6 @@ class RunFolder:
                 "Wait for them or cancel them, then run this command again.",
             )
             yield
-        finally:
-            lock.release()
 
     def trial(self, name: str) -> Path:
         return self.path / "trials" / name

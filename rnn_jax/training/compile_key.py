@@ -16,7 +16,7 @@ Hyperparameters = dict[str, Any]  # by key, such as "train.lr"
 
 SCHEDULES = ("constant", "cosine", "linear")
 # What the host reads, or hands over among the hyperparameters.
-_NOT_COMPILED = ("epochs", "steps", "patience", "metric", "init", "schedule", "clip")
+_NOT_COMPILED = ("epochs", "steps", "windows", "patience", "metric", "init", "schedule", "clip")
 _DEFAULTS = {key: getattr(TrainConfig, key) for key in _NOT_COMPILED}
 
 
@@ -35,7 +35,7 @@ class CompileKey:
         leaves, structure = jax.tree.flatten(problem.arrays)
         arrays = (structure, *(leaf.shape for leaf in leaves))
         # Rounded up, so that problems that differ by a few windows share their code.
-        windows = 1 << (len(problem.origins.train) - 1).bit_length()
+        windows = 1 << (trial.train.epoch_windows(len(problem.origins.train)) - 1).bit_length()
         model = with_children(trial.model, {"name": ""})
         train = with_children(trial.train, _DEFAULTS | {"batch": min(trial.train.batch, windows)})
         model, train = (map_traced(lambda *_: 0.0, node, "") for node in (model, train))
@@ -56,7 +56,7 @@ def hyperparameters(trial: Trial, problem: Problem) -> Hyperparameters:
     train, numbers = trial.train, {"train.clip": float(np.finfo(np.float32).max)}
     for node in (trial.model, train):
         map_traced(numbers.__setitem__, node, f"{node.section}.")
-    numbers["total_steps"] = (train.epochs or 1) * -(-len(problem.origins.train) // train.batch)
+    numbers["total_steps"] = (train.epochs or 1) * train.epoch_batches(len(problem.origins.train))
     with np.errstate(over="ignore"):
         floats = {key: np.float32(value) for key, value in numbers.items()}
     schedule = np.int32(SCHEDULES.index(train.schedule))

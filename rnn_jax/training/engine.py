@@ -32,7 +32,8 @@ def populations(trials: Sequence[TrialState]) -> list[list[TrialState]]:
     for trial in trials:
         config, model = trial.config, trial.config.model
         if trial.is_network:
-            groups[trial.problem, CompileKey.of(config, trial.problem)].append(trial)
+            key = CompileKey.of(config, trial.problem)
+            groups[trial.problem, key, config.train.windows].append(trial)
         else:
             groups[trial.problem, model, config.train.metric, model.seeded and config.seed].append(
                 trial
@@ -93,7 +94,7 @@ class Engine:
                 some = population[start : start + size]
                 ahead = following if start == 0 else None
                 tasks.append(partial(self._run_together, program.key, some, size, ahead))
-            following = program.key, size
+            following = program.key, population, size
         return tasks[::-1]
 
     def _take_program(self, trial: TrialState, users: int) -> Program:
@@ -118,12 +119,12 @@ class Engine:
         key: CompileKey,
         trials: list[TrialState],
         size: int,
-        following: tuple[CompileKey, int] | None,
+        following: tuple[CompileKey, list[TrialState], int] | None,
     ) -> None:
         if self.interrupted.is_set():
             return
         if following and (program := self._programs.get(following[0])):
-            in_background(partial(program.executables, self.placement.places(following[1])))
+            in_background(partial(program.prepare, following[1], self.placement.places(following[2])))
         for trial in trials:
             self.observer.starting(trial)
         self._train(self._programs[key], trials, size)
@@ -156,7 +157,7 @@ class Engine:
 
     def _rewind(self, trial: TrialState) -> None:
         trial.state, trial.best_params, trial.curve, trial.batch = None, None, [], 0
-        trial.network_errors = []
+        trial.network_errors, trial.initial_errors = [], None
         self.observer.starting(trial)
 
     def _fit_baseline(self, trials: list[TrialState]) -> None:
@@ -172,8 +173,10 @@ class Engine:
             return validation.score(config.train.metric, forecasts[:, None])
 
         def fit() -> Outcome:
-            weights = model.fitted(Fitting(train, valid, error_of, config.seed))
-            on_valid, on_test = (model.forecasts(weights, windows) for windows in (valid, test))
+            weights = model.fitted(Fitting(train, valid, error_of, config.seed, trials[0].initial))
+            on_valid, on_test = (
+                model.forecasts(weights, part) if len(part.origins) else None for part in (valid, test)
+            )
             return Outcome("done", weights, on_valid, on_test, logged(model.logs(weights)))
 
         if not ends_before(self.interrupted, fitting := in_background(fit)):

@@ -4,9 +4,9 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -17,17 +17,12 @@ from rnn_jax.training.background import in_background
 from rnn_jax.training.compile_key import Hyperparameters
 from rnn_jax.training.placement import Placement
 from rnn_jax.training.trace import Trace
+from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)
 
 _CPU_NARROW_WIDTH = 128
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
-
-
-class Executables(NamedTuple):
-    train: Future[Any]
-    predict: Future[Any]
-    initialize: Future[Any]
 
 
 class Program:
@@ -37,7 +32,7 @@ class Program:
         self.trace, self.key, self.placement = trace, trace.key, placement
         self.compile_seconds = 0.0
         self._lock = threading.Lock()
-        self._executables: dict[int, Executables] = {}
+        self._executables: dict[tuple[str, int], Future[Any]] = {}
         batch, on_cpu = self.key.train.batch, placement.devices[0].platform == "cpu"
         self.order_shape = self.key.batches, placement.batch_places(batch)
         chunk = max(batch, _CPU_CHUNK_STEPS // self.key.model.sequence_length(self.key.spec))
@@ -74,14 +69,22 @@ class Program:
         floats = sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(saved, *arguments)))
         return 4 * (4 * floats + 12 * trace.state.params.size + order.size)
 
-    def executables(self, places: int) -> Executables:
-        with self._lock:
-            if places not in self._executables:
-                self._executables[places] = self._compile(places)
-            return self._executables[places]
+    def prepare(self, trials: Sequence[TrialState], places: int) -> list[Future[Any]]:
+        """Starts compiling all that these trials need, the slowest first."""
+        needed = [self.executable("train", places)] if any(t.epochs for t in trials) else []
+        if any(map(len, trials[0].problem.origins[1:])):
+            needed.append(self.executable("predict", places))
+        return [*needed, self.trace.initializer]
 
-    def _compile(self, places: int) -> Executables:
-        log.debug("Compiling %s for %d at once", self.key.model.family, places)
+    def executable(self, job: Literal["train", "predict"], places: int) -> Future[Any]:
+        """Asking for it starts compiling."""
+        with self._lock:
+            if (job, places) not in self._executables:
+                self._executables[job, places] = self._compile(job, places)
+            return self._executables[job, places]
+
+    def _compile(self, job: str, places: int) -> Future[Any]:
+        log.debug("Compiling %s to %s %d at once", self.key.model.family, job, places)
         where, trace, is_eager = self.placement.sharding, self.trace, self.placement.is_eager
 
         def abstract(tree: Any, sharding: Any, *lead: int) -> Any:
@@ -103,10 +106,10 @@ class Program:
                 lowered = jax.jit(lifted, out_shardings=where(trials=0)).lower(*arguments)
             return in_background(lambda: self._compiled(lowered))
 
+        if job == "predict":
+            return build(trace.learner.predict, 2, state.params, hyper, arrays, origins)
         step = trace.replay_train if self._replays and not is_eager else trace.learner.train
-        train = build(step, 3, state, hyper, order, arrays, index, index)  # the slowest goes first
-        predict = build(trace.learner.predict, 2, state.params, hyper, arrays, origins)
-        return Executables(train, predict, trace.initializer)
+        return build(step, 3, state, hyper, order, arrays, index, index)
 
     @numerics()
     def _compiled(self, lowered: Any) -> Any:

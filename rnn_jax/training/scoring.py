@@ -20,6 +20,9 @@ from rnn_jax.training.step import State
 from rnn_jax.training.trial_state import Epoch, TrialState
 
 
+_LUCK = 0.3  # the share by which one window's error may differ between two similar forecasters
+
+
 class Scoring:
     """`hyper` and all parameters lead with an axis whose first places are those of `trials`."""
 
@@ -28,13 +31,25 @@ class Scoring:
     ) -> None:
         self._program, self._trials, self._hyper, self._arrays = program, trials, hyper, arrays
         self._problem = trials[0].problem
-        self._validation = Validation(self._problem, trials[0].config.forecasts_mean)
+        self._sample = self._problem.with_fewer_windows(trials[0].config.train.windows)
+        self._validation = Validation(self._sample, trials[0].config.forecasts_mean)
+
+    def begin(self, state: State, trials: list[TrialState]) -> None:
+        """Stored weights are kept unless training beats them by more than luck easily would."""
+        params = np.asarray(state.params)
+        for trial in trials:
+            trial.best_params = params[self._trials.index(trial)]
+        if self._problem.config.validates and (trials := [t for t in trials if t.epochs]):
+            valid = self._forecast(state.params, trials, self._sample.origins.valid, brief=True)
+            margin = _LUCK / self._problem.independent_windows("valid") ** 0.5
+            for trial in trials:
+                errors = self._validated(trial.config, valid[trial][0])[1]
+                trial.initial_errors = np.array(errors) / (1 + margin)
 
     def end_epoch(self, state: State, training: list[TrialState], batches: int) -> None:
         params, losses, valid = np.asarray(state.averaged), np.asarray(state.loss), {}
         if self._problem.config.validates:
-            origins = self._problem.origins.valid
-            valid = self._forecast(state.averaged, training, origins, brief=True)
+            valid = self._forecast(state.averaged, training, self._sample.origins.valid, brief=True)
         for trial in training:
             at = self._trials.index(trial)
             epoch, logs = {"train_loss": float(losses[at]) / batches}, Arrays()
@@ -53,7 +68,7 @@ class Scoring:
             partial(self._validation.score, levels=trial.model.levels),
             trial.train.metric,
         )
-        blended = blend(forecasts, self._shares(forecasts))
+        blended = blend(forecasts, self._shares(forecasts, self._validation))
         scores = {f"valid_{name}": score(name, blended) for name in dict.fromkeys(["mse", metric])}
         if forecasts.shape[1] == 1:
             return scores, [scores[f"valid_{metric}"]]
@@ -68,17 +83,21 @@ class Scoring:
             assert trial.status and trial.best_params is not None
             weights = self._program.trace.named(trial.best_params)
             arrays = reweighting_arrays(weights, bool(self._program.key.model.ensemble))
-            arrays |= summaries[trial].arrays() | valid[trial][1]
-            weights[SHARES] = self._shares(valid[trial][0])
-            on_valid, on_test = (blend(part[trial][0], weights[SHARES]) for part in (valid, test))
+            each, logs = valid.get(trial, (None, {}))
+            arrays |= summaries[trial].arrays() | logs
+            weights[SHARES] = self._shares(each, Validation(self._problem, trial.config.forecasts_mean))
+            on_valid, on_test = (
+                blend(part[trial][0], weights[SHARES]) if part else None for part in (valid, test)
+            )
             outcomes[trial] = Outcome(trial.status, weights, on_valid, on_test, arrays, trial.error)
         return outcomes
 
-    def _shares(self, valid: np.ndarray) -> np.ndarray:
-        if (count := valid.shape[1]) == 1 or not self._problem.config.validates:
+    def _shares(self, valid: np.ndarray | None, validation: Validation) -> np.ndarray:
+        count = self._program.key.model.ensemble or 1
+        if count == 1 or valid is None or not self._problem.config.validates:
             return np.full(count, 1 / count, np.float32)
         points = valid[:, :, 0].swapaxes(0, 1)
-        return shares_for(np.stack([self._validation.errors(own) for own in points]))
+        return shares_for(np.stack([validation.errors(own) for own in points]))
 
     def _forecast(
         self,
@@ -89,7 +108,9 @@ class Scoring:
         brief: bool = False,
     ) -> dict[TrialState, tuple[np.ndarray, Arrays]]:
         """Each trial's forecasts and logs. `brief` spares quantiles that no metric reads."""
-        predict = self._program.executables(len(params)).predict.result()
+        if not len(origins):
+            return {}
+        predict = self._program.executable("predict", len(params)).result()
         chunks: list[np.ndarray] = []
         logs: dict[str, Any] = {}
         for some, padded in padded_chunks(origins, self._program.chunk):

@@ -28,10 +28,10 @@ class TrialBatch:
     ) -> None:
         self.program, self.trials, self.observer = program, trials, observer
         self.problem = trials[0].problem
-        self.batches = -(-len(self.problem.origins.train) // program.key.train.batch)
+        self.batches = trials[0].config.train.epoch_batches(len(self.problem.origins.train))
         # Idle places repeat the first trial, and their results are ignored.
         self.seated = [*trials, *[trials[0]] * (places - len(trials))]
-        self.executables = program.executables(places)
+        self.executables = program.prepare(trials, places)
         self.arrays = jax.device_put(self.problem.arrays, program.placement.sharding())
         hypers = [hyperparameters(trial.config, self.problem) for trial in self.seated]
         self.hyper = self._stack(hypers)
@@ -43,10 +43,12 @@ class TrialBatch:
     def train(self, interrupted: threading.Event) -> None:
         """Trains until all trials end or pause, or until fewer places would be faster."""
         program, training = self.program, [t for t in self.trials if t.is_training]
-        if not training or not ends_before(interrupted, *self.executables):
-            return
         leaves = self._stack([trial.state for trial in self.seated])
         state = jax.tree.unflatten(jax.tree.structure(program.trace.state), leaves)
+        if starting := [t for t in self.trials if t.initial and t.best_params is None]:
+            self._scoring.begin(state, starting)
+        if not training or not ends_before(interrupted, *self.executables):
+            return
         batch, stride, order = training[0].batch, 8, None
         saved = time.perf_counter()
 
@@ -91,7 +93,7 @@ class TrialBatch:
         return outcomes
 
     def _run(self, state: State, order: Any, start: int, stop: int) -> State:
-        run = self.executables.train.result()
+        run = self.program.executable("train", len(self.seated)).result()
         return run(state, self.hyper, order, self.arrays, np.int32(start), np.int32(stop))
 
     def _explain_nans(self, state: State, order: Any, batches: range) -> None:

@@ -28,7 +28,7 @@ class SeasonalFeatures(Features):
     """
 
     def fit(self, data: Scaled, training: np.ndarray) -> dict[str, Any]:
-        dataset, config, periods, _ = data
+        dataset, config, periods = data.dataset, data.config, data.periods
         assert config.history and config.period
         longest = int(np.bincount(dataset.series[training]).max())
         lookback = lookback_periods((*periods, config.period), dataset.step, longest)
@@ -49,7 +49,7 @@ class SeasonalFeatures(Features):
         }
 
     def by_step(self, fitted: dict[str, np.ndarray], data: Scaled) -> dict[str, np.ndarray]:
-        dataset, config, _, places = data
+        dataset, config, places = data.dataset, data.config, data.places
         arrays = {"rms_change": fitted["rms_change"].astype(np.float32)}
         if {"week", "year"} <= set(fitted["cycles"]):
             arrays["day"] = day_of_year(dataset.times)
@@ -69,7 +69,7 @@ class SeasonalFeatures(Features):
         return arrays
 
     def by_window(self, by_step: dict[str, Array], window: Window) -> dict[str, Array]:
-        (origins, start, steps, values, local), xp = window, window.values.__array_namespace__()
+        (origins, start, steps, values, local, _), xp = window, window.values.__array_namespace__()
         usual, history = by_step["rms_change"], values.shape[1]
         own: dict[str, Array] = {
             name: by_step[name][steps] for name in ("profile", "day") if name in by_step

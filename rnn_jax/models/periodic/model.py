@@ -1,4 +1,4 @@
-"""The default forecaster's settings. Its network is imported on use, since that needs JAX."""
+"""The periodic forecaster's settings. Its network is imported on use, since that needs JAX."""
 
 from typing import Any, ClassVar, Literal
 
