@@ -3,5 +3,5 @@ defaults:
   - default_settings
   - _self_
   - data: demo
-  - model: periodic
+  - model: replay
   - sweep: null

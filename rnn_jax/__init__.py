@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from rnn_jax.errors import InputError, TrialsFailed
 
 if TYPE_CHECKING:
-    from rnn_jax.api import Predictor, fit, load, sweep
+    from rnn_jax.api import Predictor, fit, forecast, load, sweep
 
-__all__ = ["InputError", "Predictor", "TrialsFailed", "fit", "load", "sweep"]
+__all__ = ["InputError", "Predictor", "TrialsFailed", "fit", "forecast", "load", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,9 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -23,10 +24,13 @@ from rnn_jax.experiments.compose import Composer, assign
 from rnn_jax.experiments.grid import grid as expand
 from rnn_jax.experiments.hydra_configs import explained_errors
 from rnn_jax.experiments.overrides import is_of_parts, python_value
-from rnn_jax.predictor import Predictor
+from rnn_jax.predictor import Predictor, in_layout
 from rnn_jax.runtime import rare_collections
 from rnn_jax.store.folder import Record
 from rnn_jax.store.results import ranked
+
+if TYPE_CHECKING:
+    from rnn_jax.experiments.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +40,41 @@ load = Predictor.load
 def fit(
     frame: pd.DataFrame | None = None, settings: Mapping[str, Any] | None = None, **keys: Any
 ) -> Predictor:
-    """Trains one trial.
+    """Trains and scores one trial, then refits it on all the data unless `refit` is False.
 
     `settings` takes the command line's keys, such as {"train.epochs": 5}. Keyword arguments are
     short for the keys without a dot (model, seed, out, data) and the data keys (target, horizon).
     Without `out`, the run lives in a temporary folder until it is saved.
     """
-    predictor, error = _train(frame, {}, {**(settings or {}), **keys})
-    TrialsFailed.raise_for(predictor.records.values(), error)
+    given = {**(settings or {}), **keys}
+    refit = given.pop("refit", True)
+    predictor, session = _train(frame, {}, given)
+    TrialsFailed.raise_for(predictor.records.values(), session.first_error)
+    if refit:
+        (name,) = session.asked
+        with rare_collections():
+            predictor._stored(name).ensure_refit(session.engine)
     return predictor
+
+
+@rare_collections()
+def forecast(
+    frame: pd.DataFrame | None = None,
+    horizon: int | None = None,
+    quantiles: Sequence[float] | None = None,
+    **keys: Any,
+) -> pd.DataFrame:
+    """The pretrained model's forecasts past the end of each series, with no training.
+
+    Keyword arguments are the data keys that say how to read the frame, such as target and id.
+    """
+    from rnn_jax.forecasting.zero_shot import zero_shot  # JAX is slow to import
+
+    require((frame is None) == ("path" in keys), "Give a frame or path=, and only one of them.")
+    keys |= {"path": str(keys["path"])} if frame is None else {}
+    levels = None if quantiles is None else np.ravel(quantiles).tolist()
+    rows, _, config = zero_shot(frame, {**keys, "horizon": horizon}, levels)
+    return in_layout(rows, frame, config.id, config.time)
 
 
 def sweep(
@@ -63,7 +93,7 @@ def sweep(
 @rare_collections()
 def _train(
     frame: pd.DataFrame | None, grid: Mapping[str, Any], settings: Mapping[str, Any]
-) -> tuple[Predictor, BaseException | None]:
+) -> tuple[Predictor, "Session"]:
     from rnn_jax.experiments.plan import Planner
     from rnn_jax.experiments.session import Session  # JAX is slow to import
     from rnn_jax.experiments.unused import Typed
@@ -111,7 +141,7 @@ def _train(
     predictor._frame = None if frame is None else frame.copy(deep=False)
     if temporary:
         weakref.finalize(predictor, shutil.rmtree, temporary, ignore_errors=True)
-    return predictor, session.first_error
+    return predictor, session
 
 
 def _override(key: str, values: Any) -> Override:

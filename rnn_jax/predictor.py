@@ -2,9 +2,10 @@
 
 import shutil
 import unicodedata
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
@@ -13,11 +14,15 @@ from rnn_jax.experiments.backtest import Backtest, backtest
 from rnn_jax.runtime import rare_collections
 from rnn_jax.store.run import Run
 
+if TYPE_CHECKING:
+    from rnn_jax.forecasting.stored import StoredTrial
+
 
 class Predictor(Run):
     """A trained run or sweep. Methods use its best trial by validation unless one is named."""
 
     _frame: pd.DataFrame | None = None
+    _last_used: Mapping[str, "StoredTrial"] = {}
 
     @rare_collections()
     def predict(
@@ -26,13 +31,16 @@ class Predictor(Run):
         trial: str | None = None,
         *,
         path: str | Path | None = None,
+        refit: bool = True,
     ) -> pd.DataFrame:
-        """Forecasts past the end of `frame`, of the file at `path`, or of the training data."""
-        from rnn_jax.forecasting import forecast  # JAX is slow to import
+        """Forecasts past the end of `frame`, of the file at `path`, or of the training data.
 
-        name, frame = self.name(trial), self._frame_unless(frame, path)
-        rows, _ = forecast(self, name, frame, {"path": str(path)} if path else {})
-        return self._in_layout(rows, name, frame)
+        The weights are refitted on all the training data, once. `refit=False` uses the scored ones.
+        """
+        name, given = self.name(trial), self._frame_unless(frame, path)
+        rows, _ = self._stored(name).forecast(frame, {"path": str(path)} if path else {}, refit)
+        data = self.config(name)["data"]
+        return in_layout(rows, given, data["id"], data["time"])
 
     @rare_collections()
     def backtest(
@@ -80,18 +88,22 @@ class Predictor(Run):
         require(frame is None or not path, "Give a frame or a path, not both.")
         return self._frame if frame is None and not path else frame
 
-    def _in_layout(self, rows: pd.DataFrame, name: str, frame: pd.DataFrame | None) -> pd.DataFrame:
-        """A frame with unique_id and ds gets its forecasts under those names, and its own ids."""
-        data = self.config(name)["data"]
-        if (
-            frame is None
-            or (data["id"], data["time"]) != ("unique_id", "ds")
-            or "unique_id" not in frame
-        ):
-            return rows
-        ids = {
-            unicodedata.normalize("NFKC", str(value).strip()): value
-            for value in frame["unique_id"].unique()
-        }
-        rows = rows.assign(series=rows["series"].map(ids))
-        return rows.rename(columns={"series": "unique_id", "time": "ds"})
+    def _stored(self, name: str) -> "StoredTrial":
+        """The last one is kept, with its compiled code."""
+        from rnn_jax.forecasting.stored import StoredTrial  # JAX is slow to import
+
+        if name not in self._last_used:
+            self._last_used = {name: StoredTrial(weakref.proxy(self), name, self._frame)}
+        return self._last_used[name]
+
+
+def in_layout(rows: pd.DataFrame, frame: pd.DataFrame | None, *id_and_time: object) -> pd.DataFrame:
+    """A frame with unique_id and ds gets its forecasts under those names, and its own ids."""
+    if frame is None or id_and_time != ("unique_id", "ds") or "unique_id" not in frame:
+        return rows
+    ids = {
+        unicodedata.normalize("NFKC", str(value).strip()): value
+        for value in frame["unique_id"].unique()
+    }
+    rows = rows.assign(series=rows["series"].map(ids))
+    return rows.rename(columns={"series": "unique_id", "time": "ds"})

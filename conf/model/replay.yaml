@@ -8,3 +8,17 @@ model:
   decoder: 128
   replays: true
   reweight: tau,mu
+  dates: true
+  quantiles: [0.1, 0.5, 0.9]
+train:
+  lr: 5e-4
+  batch: 32
+  windows: 3200
+  steps: 1000
+  epochs: null  # as many as make train.steps steps, from 2 to 60
+  patience: 4
+  metric: pinball
+  schedule: constant
+  warmup: 0.02
+  average: 0.98
+  reweight_lr: 1

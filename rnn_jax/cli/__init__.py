@@ -30,8 +30,12 @@ rnn-jax train [-m] [--config-dir FOLDER] [KEY=VALUE ...]
 rnn-jax report FOLDER [reference=KEY=VALUE] [tune=KEY,...] [out=FILE.html]
     Writes FOLDER/report.html, with its tables as CSV and LaTeX.""",
     "forecast": """\
-rnn-jax forecast FOLDER [data.path=FILE] [out=FILE] [plot=FILE] [trial=NAME] [--config-dir=FOLDER]
-    Forecasts past the end of a file with the best trial, to CSV or Parquet, or to the terminal.""",
+rnn-jax forecast data.path=FILE [data.horizon=N] [data.KEY=VALUE ...] [model.quantiles=[0.1,0.9]]
+                 [out=FILE] [plot=FILE]
+rnn-jax forecast FOLDER [data.path=FILE] [out=FILE] [plot=FILE] [trial=NAME] [refit=true]
+                 [--config-dir=FOLDER]
+    Forecasts past the end of a file, to CSV or Parquet, or to the terminal: with the pretrained
+    model and no training, or with a run's best trial, refitted on all its data.""",
     "backtest": """\
 rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [data.path=FILE]
                  [--config-dir=FOLDER]

@@ -15,7 +15,11 @@ def folder_and_options(
     command: str, arguments: list[str], keys: Collection[str]
 ) -> tuple[str, dict[str, str]]:
     require(arguments, f"Name a run folder: rnn-jax {command} FOLDER")
-    options, rest = {}, iter(arguments[1:])
+    return arguments[0], key_values(command, arguments[1:], keys)
+
+
+def key_values(command: str, arguments: list[str], keys: Collection[str]) -> dict[str, str]:
+    options, rest = {}, iter(arguments)
     for argument in rest:
         key, equals, value = argument.removeprefix("--").partition("=")
         if argument.startswith("--") and not equals:
@@ -27,7 +31,12 @@ def folder_and_options(
         options[key] = value
     if "config-dir" in options:
         allow_extensions(Path(options["config-dir"]))
-    return arguments[0], options
+    return options
+
+
+def flag(key: str, text: str) -> bool:
+    require(text.lower() in ("true", "false"), f"{key} must be true or false, not '{text}'.")
+    return text.lower() == "true"
 
 
 def as_list(value: str) -> list[str]:

@@ -1,6 +1,6 @@
 """`rnn-jax backtest`."""
 
-from rnn_jax.cli.arguments import folder_and_options
+from rnn_jax.cli.arguments import flag, folder_and_options
 from rnn_jax.compiler import tune_jax
 from rnn_jax.errors import require
 from rnn_jax.evaluation.left_out import describe_left_out
@@ -17,12 +17,11 @@ def run(arguments: list[str]) -> None:
     options = defaults | given
     for key in ("folds", "stride"):
         require(options[key].isdecimal(), f"{key} must be a whole number, not '{options[key]}'.")
-    refit = options["refit"].lower()
-    require(refit in ("true", "false"), f"refit must be true or false, not '{refit}'.")
+    refit = flag("refit", options["refit"])
     stored = Run(folder)
     name = stored.name(options.get("trial"))
     folds, stride = int(options["folds"]), int(options["stride"])
-    stem = f"{name}_{folds}_folds_stride_{stride}" + ("_refit" if refit == "true" else "")
+    stem = f"{name}_{folds}_folds_stride_{stride}" + ("_refit" if refit else "")
     table = Export(stored.folder.path / "backtests" / f"{stem}.csv", "scores")
     forecasts = Export(table.path.with_suffix(".parquet"), "backtest")
 
@@ -30,7 +29,7 @@ def run(arguments: list[str]) -> None:
     from rnn_jax.experiments.backtest import backtest
 
     path = options.get("data.path")
-    rows, scores = backtest(stored, name, folds, refit == "true", stride, path=path)
+    rows, scores = backtest(stored, name, folds, refit, stride, path=path)
     forecasts.write(rows.to_parquet(index=False))
     table.write(csv_text(scores.to_dict("records"), scores.columns))
     print(scores.to_string(index=False, float_format="{:.4g}".format))

@@ -1,10 +1,14 @@
 """`rnn-jax forecast`."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
-from rnn_jax.cli.arguments import as_list, export, folder_and_options
+from rnn_jax.cli.arguments import as_list, export, flag, key_values
 from rnn_jax.compiler import tune_jax
+from rnn_jax.config.settings import keys_of
+from rnn_jax.config.trial import DataConfig
+from rnn_jax.errors import require
 from rnn_jax.store.files import csv_text
 from rnn_jax.store.run import Run
 
@@ -13,21 +17,42 @@ log = logging.getLogger(__name__)
 # How a new file is written may differ from the training file. What is modelled may not.
 _FILE_KEYS = "path sheet header_row time time_format missing_value decimal date_order timezone"
 _FILE_KEYS += " step aggregate empty_bins"
+_LIST_KEYS = ("data.time", "data.missing_value", "data.id", "data.target")
 
 
 def run(arguments: list[str]) -> None:
-    keys = [*(f"data.{key}" for key in _FILE_KEYS.split()), "out", "plot", "trial", "config-dir"]
-    folder, options = folder_and_options("forecast", arguments, keys)
-    stored = Run(folder)
-    name = stored.name(options.get("trial"))
-    file = {k.removeprefix("data."): _value(k, v) for k, v in options.items() if "." in k}
+    require(arguments, "Name a run folder, or a file: rnn-jax forecast data.path=FILE")
+    has_run = "=" not in arguments[0] or Path(arguments[0]).is_dir()
+    if has_run:
+        require(
+            not Path(arguments[0]).is_file(),
+            f"{arguments[0]} is a file, not a run folder. To forecast it, write data.path= before it.",
+        )
+        keys = [*(f"data.{key}" for key in _FILE_KEYS.split()), "trial", "refit", "config-dir"]
+        options = key_values("forecast", arguments[1:], [*keys, "out", "plot"])
+    else:
+        keys = [f"data.{key}" for key in keys_of(DataConfig)]
+        options = key_values("forecast", arguments, [*keys, "model.quantiles", "out", "plot"])
+    data = {k[5:]: _value(k, text) for k, text in options.items() if k.startswith("data.")}
     out = export("out", options.get("out"), "forecast")
     plot = export("plot", options.get("plot"), "plot")
 
     tune_jax()
-    from rnn_jax.forecasting import forecast
+    if has_run:
+        stored, refit = Run(arguments[0]), flag("refit", options.get("refit", "true"))
+        name = stored.name(options.get("trial"))
+        from rnn_jax.forecasting.stored import StoredTrial  # JAX is slow to import
 
-    rows, dataset = forecast(stored, name, file=file)
+        who, (rows, dataset) = (
+            f"Trial {name}",
+            StoredTrial(stored, name).forecast(None, data, refit),
+        )
+    else:
+        require(data.get("path"), "Name a run folder, or add data.path=FILE.")
+        from rnn_jax.forecasting.zero_shot import zero_shot
+
+        levels = as_list(options["model.quantiles"]) if "model.quantiles" in options else None
+        who, (rows, dataset, _) = "The pretrained model", zero_shot(None, data, levels)
     if out and out.path.suffix.lower() == ".parquet":
         out.write(rows.to_parquet(index=False))
     else:
@@ -38,11 +63,11 @@ def run(arguments: list[str]) -> None:
 
         plot.write(future_image(dataset, rows, plot.path.suffix[1:]))
     written = "".join(f"; wrote {file.path}" for file in (out, plot) if file)
-    log.info("Trial %s forecasts %s to %s%s", name, rows["time"].min(), rows["time"].max(), written)
+    log.info("%s forecasts %s to %s%s", who, rows["time"].min(), rows["time"].max(), written)
 
 
 def _value(key: str, text: str) -> Any:
     if text == "null":
         return None
-    is_list = key in ("data.time", "data.missing_value") and text.startswith("[")
+    is_list = key in _LIST_KEYS and text.startswith("[")
     return as_list(text) if is_list else text

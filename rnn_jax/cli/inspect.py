@@ -5,7 +5,7 @@ import shlex
 from rnn_jax.cli.arguments import export
 from rnn_jax.config.settings import listed
 from rnn_jax.data.problem import training_periods, with_derived_sizes
-from rnn_jax.data.split import TRAIN, split_parts
+from rnn_jax.data.split import TRAIN, split_parts, with_feasible_split
 from rnn_jax.experiments.compose import Composer
 from rnn_jax.experiments.overrides import to_hydra
 from rnn_jax.io.describe import describe_dataset, longest_gaps
@@ -22,9 +22,10 @@ def run(arguments: list[str]) -> None:
     typed = [text for text in typed if not text.startswith("plot=")]
     ((trial, _),) = Composer().trials([[to_hydra(text, multirun=False) for text in typed]])
     dataset, config = read_dataset(trial.data)
+    config = with_feasible_split(config, dataset)
     parts = split_parts(dataset, config)
     periods = training_periods(dataset, parts == TRAIN)
-    sized = with_derived_sizes(config, dataset, parts, periods, trial.model.long_context)
+    sized = with_derived_sizes(config, dataset, parts, periods, trial.model.reach)
 
     print(*describe_dataset(dataset), sep="\n")
     gaps = [f"{n:,} from {dataset.times[at]}" for at, n in longest_gaps(dataset, _MOST_GAPS)]

@@ -11,6 +11,8 @@ from rnn_jax.errors import require
 
 Metric = Literal["mse", "mae", "mase", "smape", "mse_data", "mae_data", "pinball"]
 
+ALL_TRAINING = (1.0, 0.0, 0.0)  # a data.split
+
 
 def _number_or_text(code: float | str) -> float | str:
     try:
@@ -118,7 +120,7 @@ class DataConfig(ReadConfig):
 
     @property
     def splits_in_steps(self) -> bool:
-        return all(part % 1 == 0 for part in self.split) and self.split != (1, 0, 0)
+        return all(part % 1 == 0 for part in self.split) and self.split != ALL_TRAINING
 
     @property
     def validates(self) -> bool:
@@ -143,12 +145,18 @@ class Unused(NamedTuple):
     decided_by: tuple[str, ...] | None  # the keys that could put it to use; None: never refused
 
 
+class Reach(NamedTuple):
+    """What a model can read, which decides its problem's history and scaling."""
+
+    long_context: bool = False  # a long history costs it little
+    universal_history: int | None = None  # it reads any scale and length, and likes this history
+
+
 class ModelConfig(Settings):
     """What networks and baselines share. See `models.base` for the two."""
 
     section: ClassVar = "model"
-    long_context: ClassVar[bool] = False  # a long history costs it little
-    universal_history: ClassVar[int | None] = None  # with it, it reads any scale and any length
+    reach: ClassVar[Reach] = Reach()
     seeded: ClassVar[bool] = True  # the seed changes its result
     libraries: ClassVar[tuple[str, ...]] = ()  # another version of one makes its trials stale
 
@@ -238,6 +246,11 @@ class Trial(Settings):
     @property
     def forecasts_mean(self) -> bool:
         return self.model.forecasts_mean(self.train)
+
+    @property
+    def calibrates(self) -> bool:
+        """Do its quantiles get offsets from validation? Only a network has any."""
+        return bool(self.model.levels) and not self.model.head.definition.calibrated  # type: ignore[attr-defined]
 
     def constrain(self, quantiles: Any) -> Any:
         """Only a network has any. See `Head.constrain`."""

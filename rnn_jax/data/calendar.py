@@ -31,3 +31,15 @@ def calendar_features(
         angles = 2 * np.pi * np.outer(local.asi8 % length / length, range(1, _HARMONICS[cycle] + 1))
         features += [np.sin(angles), np.cos(angles)]
     return np.hstack(features, dtype=np.float32)
+
+
+def day_of_year(times: pd.Index) -> np.ndarray:
+    """Counted as in a leap year, so that a fixed holiday always has the same number."""
+    after_february = (times.month > 2) & ~times.is_leap_year
+    return np.asarray(times.day_of_year - 1 + after_february, np.int32)
+
+
+def weekday_of_month(times: pd.Index) -> np.ndarray:
+    """One number below 420 for, say, every fourth Thursday of November."""
+    week = 5 * (times.month - 1) + (times.day - 1) // 7
+    return np.asarray(7 * week + times.day_of_week, np.int32)

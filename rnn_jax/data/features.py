@@ -19,6 +19,7 @@ class Scaled(NamedTuple):
     periods: tuple[int, ...]  # found in the training part
     places: Int[np.ndarray, " series"]  # each series' place among those trained on, or -1
     zeros: Float[np.ndarray, "series targets"]  # what a target of 0 is scaled to
+    known: Float[np.ndarray, "steps features"]  # as in `Batch.known`
 
     @property
     def targets(self) -> Float[np.ndarray, "steps targets"]:

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from rnn_jax.config.trial import DataConfig
 from rnn_jax.data import fill
 from rnn_jax.data.calendar import calendar_features, usable_cycles
 from rnn_jax.data.categories import Levels, indicator_names
+from rnn_jax.data.holidays import holiday_features
 from rnn_jax.data.local_scale import local_scale
 from rnn_jax.data.scale import Scaler, fit_scaler
 from rnn_jax.data.windows import SeriesArrays
@@ -16,6 +18,7 @@ from rnn_jax.errors import InputError
 from rnn_jax.io.series import Dataset
 
 _ENOUGH_STEPS = 1_000_000
+_LOG_OF_ZERO = -50  # stands for minus infinity
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +60,27 @@ class Preprocessing:
         local = unscaled if len(dataset.ids) > 1 else None
         return cls(config, shift, scaler, local, change, cycles, frequencies, amplitudes, levels)
 
+    def with_own_scales(self, dataset: Dataset, is_new: np.ndarray) -> "Preprocessing":
+        """For a model that reads any scale: each target by all its values, whatever their unit.
+
+        So are the covariates that `is_new` marks, by series and column.
+        """
+        groups = pd.DataFrame(_logged(dataset, self.log_shift)).groupby(dataset.series)
+        deviation = groups.std(ddof=0).to_numpy()
+        centre, spread = groups.mean().fillna(0), np.where(deviation > 0, deviation, 1)
+        is_own = is_new | (np.arange(len(dataset.columns)) < len(dataset.targets))
+        pairs = zip((centre, spread, 0), self.scaler, strict=True)
+        return replace(self, scaler=Scaler(*(np.where(is_own, *pair) for pair in pairs)))
+
     def scaled(self, dataset: Dataset) -> Dataset:
         values = _scaled(dataset, _logged(dataset, self.log_shift), self.scaler)
         return replace(dataset, values=values)
 
     @property
     def zeros(self) -> np.ndarray:
-        """By series and target: what 0, or a logarithm of 0, is scaled to."""
-        return ((0 - self.scaler.centre) / self.scaler.spread)[:, : len(self.change)]
+        """By series and target: what a value of 0 is scaled to."""
+        zero = _LOG_OF_ZERO if self.log_shift == 0 else 0
+        return ((zero - self.scaler.centre) / self.scaler.spread)[:, : len(self.change)]
 
     def arrays(self, dataset: Dataset) -> SeriesArrays:
         """The scaled and filled arrays that windows are gathered from."""
@@ -72,9 +88,11 @@ class Preprocessing:
         values, future = np.split(self.scaled(dataset).values, [count], axis=1)
         mean, future_mean = np.split(self.scaler.mean[dataset.series], [count], axis=1)
         future = fill.hold(dataset, future, fill.find_gaps(dataset, future), future_mean)
+        calendar = calendar_features(dataset.times, self.cycles)
+        holidays = holiday_features(dataset, self.config.holidays)
         arrays = SeriesArrays(
             values.astype(np.float32),
-            np.hstack([future, calendar_features(dataset.times, self.cycles)], dtype=np.float32),
+            np.hstack([future, holidays, calendar], dtype=np.float32),
             dataset.series,
             dataset.bounds[:-1].astype(np.int32),
             np.array(self.scaler[:2], np.float32)[..., : len(self.change)],

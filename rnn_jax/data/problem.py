@@ -7,18 +7,29 @@ from typing import Literal
 
 import numpy as np
 
-from rnn_jax.config.trial import DataConfig
+from rnn_jax.config.trial import DataConfig, Reach
 from rnn_jax.data.categories import training_levels, with_indicators
 from rnn_jax.data.features import Features, Scaled
+from rnn_jax.data.floor import floors
+from rnn_jax.data.holidays import HOLIDAY_FEATURES
 from rnn_jax.data.periods import find_periods
 from rnn_jax.data.prepare import Preprocessing
 from rnn_jax.data.remove import removed_values
 from rnn_jax.data.scale import Units, fit_units, measurable
-from rnn_jax.data.split import PART_NAMES, TEST, TRAIN, VALID, Origins, find_origins, split_parts
+from rnn_jax.data.split import (
+    PART_NAMES,
+    TEST,
+    TRAIN,
+    VALID,
+    Origins,
+    find_origins,
+    split_parts,
+    with_feasible_split,
+)
 from rnn_jax.data.windows import SeriesArrays, WindowSpec, gather
 from rnn_jax.errors import require
 from rnn_jax.io.series import Dataset
-from rnn_jax.io.step import DAY
+from rnn_jax.io.step import DAY, Step
 
 Part = Literal["valid", "test"]
 
@@ -44,7 +55,7 @@ class Problem:
             return self
         scaled = self.preprocessing.scaled(_without(self.dataset, self.removed))
         places, zeros = np.arange(len(scaled.ids)), self.preprocessing.zeros
-        data = Scaled(scaled, self.config, self.periods, places, zeros)
+        data = Scaled(scaled, self.config, self.periods, places, zeros, self.arrays.known)
         training = self.parts == TRAIN
         hidden = np.repeat(~training[:, None], len(scaled.columns), axis=1)
         if (unscaled := self.preprocessing.unscaled) is not None:
@@ -100,7 +111,12 @@ class Problem:
     ) -> np.ndarray:
         """A part's forecasts in the data's own units."""
         origins, series = getattr(self.origins, part), self.series_of(part)
-        return self.preprocessing.unscale(scaled, self.arrays, origins, series, mean_factors)
+        values = self.preprocessing.unscale(scaled, self.arrays, origins, series, mean_factors)
+        return np.maximum(values, self.floors[origins, None])
+
+    @cached_property
+    def floors(self) -> np.ndarray:
+        return floors(_without(self.dataset, self.removed))
 
     def actual(self, part: Part) -> np.ndarray:
         """True targets, or NaN. Removed values are unknown to validation, but the test has them."""
@@ -128,8 +144,17 @@ def _without(dataset: Dataset, hidden: np.ndarray) -> Dataset:
     return replace(dataset, values=np.where(hidden, np.nan, dataset.values))
 
 
-def make_problem(config: DataConfig, dataset: Dataset, long_context: bool = False) -> Problem:
-    """Checks the settings against the series, and fits all preprocessing on the training part."""
+def make_problem(
+    config: DataConfig,
+    dataset: Dataset,
+    reach: Reach = Reach(),
+    cycles: tuple[str, ...] | None = None,
+) -> Problem:
+    """Checks the settings against the series, and fits all preprocessing on the training part.
+
+    A refit gives the calendar's `cycles`, so that it has no feature that was never validated.
+    """
+    config, universal = with_feasible_split(config, dataset), bool(reach.universal_history)
     parts = split_parts(dataset, config)
     training = parts == TRAIN
     levels = training_levels(dataset, training)
@@ -137,28 +162,34 @@ def make_problem(config: DataConfig, dataset: Dataset, long_context: bool = Fals
     removed = removed_values(dataset, config)
     visible = _without(dataset, removed)
     periods = training_periods(visible, training)
-    config = with_derived_sizes(config, dataset, parts, periods, long_context)
+    config = with_derived_sizes(config, dataset, parts, periods, reach)
     assert config.history and config.horizon and config.period
 
     count = len(dataset.targets)
     scored = np.where((parts == TEST)[:, None], dataset.values, visible.values)[:, :count]
     usable = np.isfinite(scored).sum(axis=1) > 0
-    origins = find_origins(dataset, parts, usable, config)
+    origins = find_origins(dataset, parts, usable, config, universal)
     preprocessing = Preprocessing.fit(config, visible, training, periods, levels)
+    if cycles is not None:
+        preprocessing = replace(preprocessing, cycles=cycles)
+    if universal:
+        preprocessing = replace(preprocessing, unscaled=None)
     if preprocessing.unscaled is not None:
         teaches = (~preprocessing.unscaled[:, :count]).sum(axis=1) > 0
         origins = origins._replace(train=origins.train[teaches[dataset.series[origins.train]]])
         require(len(origins.train), _no_series_for(TRAIN))
     arrays = preprocessing.arrays(visible)
-    spec = window_spec(config, arrays, np.concatenate(origins), len(dataset.future))
+    short = universal or arrays.are_short(np.concatenate(origins), config.history)
+    spec = window_spec(config, count, short, len(dataset.future))
     units = fit_units(dataset, training, config.period)
     counted: dict[Part, np.ndarray] = {}
     scored_parts: dict[Part, int] = {"valid": VALID if config.validates else TRAIN, "test": TEST}
     for name, part in scored_parts.items():
-        has_window = np.isin(dataset.series, dataset.series[origins[part]])
+        windows = getattr(origins, name)
+        has_window = np.isin(dataset.series, dataset.series[windows])
         at = ((parts == part) & has_window)[:, None] & ~np.isnan(scored)
         counted[name] = measurable(dataset, units, at)
-        require(counted[name].any(), _no_series_for(part))
+        require(counted[name].any() or not len(windows), _no_series_for(part))
     return Problem(
         config,
         dataset,
@@ -181,19 +212,17 @@ def _no_series_for(part: int) -> str:
     )
 
 
-def window_spec(
-    config: DataConfig, arrays: SeriesArrays, origins: np.ndarray, future: int
-) -> WindowSpec:
+def window_spec(config: DataConfig, targets: int, short: bool, future: int) -> WindowSpec:
     assert config.history and config.horizon
     return WindowSpec(
         config.history,
         config.horizon,
-        len(arrays.change),
+        targets,
         config.period or 1,
         pad=config.fill == "pad",
-        short=bool((origins - arrays.start(origins) + 1 < config.history).any()),
+        short=short,
         difference=config.transform.endswith("difference"),
-        future=future,
+        future=future + HOLIDAY_FEATURES * bool(config.holidays),
     )
 
 
@@ -209,20 +238,22 @@ def with_derived_sizes(
     dataset: Dataset,
     parts: np.ndarray,
     periods: tuple[int, ...],
-    long_context: bool,
+    reach: Reach,
 ) -> DataConfig:
     """Fills in the period, horizon, history and kind of split that the user left open."""
     train, valid, test = np.bincount(parts, minlength=4)[:3] // len(dataset.ids)
     period = config.period or (periods[0] if periods else 1)
-    cycle = next(iter(dataset.step.cycles), period)
-    weekly = dataset.step.duration == 7 * DAY
-    horizon = config.horizon or max(
-        1, min(4 if weekly else cycle, 48, min(valid or test, test) // 4)
-    )
+    shortest = min(filter(None, (valid, test)), default=train)
+    horizon = config.horizon or max(1, min(usual_horizon(dataset.step, period), shortest // 4))
     wanted = max(2 * period if period <= 100 else 0, 2 * horizon, 12)
-    if long_context:
+    if reach.long_context:
         longest = max((p for p in (period, *periods) if p <= 400 and 8 * p <= train), default=1)
         wanted = max(2 * longest, 4 * horizon, 48)
-    history = config.history or max(1, min(wanted, train // 3))
+    history = config.history or reach.universal_history or max(1, min(wanted, train // 3))
     sizes = {"period": int(period), "horizon": int(horizon), "history": int(history)}
     return replace(config, **sizes, split_by=config.splits_by)  # type: ignore[arg-type]
+
+
+def usual_horizon(step: Step, otherwise: int) -> int:
+    """The calendar's shortest cycle, within reason."""
+    return 4 if step.duration == 7 * DAY else min(next(iter(step.cycles), otherwise), 48)

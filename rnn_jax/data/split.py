@@ -1,28 +1,52 @@
 """Cuts the series in time order, and lists the windows that belong to each part."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from rnn_jax.config.trial import DataConfig
-from rnn_jax.errors import require
+from rnn_jax.config.trial import ALL_TRAINING, DataConfig
+from rnn_jax.errors import InputError, require
 from rnn_jax.io.series import Dataset
 
 PART_NAMES = ("training", "validation", "test")
 TRAIN, VALID, TEST, UNUSED = range(4)
 
+_FEW_STEPS = 7
+
 
 class Origins(NamedTuple):
     """For each part, the last step read by each of its windows.
 
-    Without a validation part, `valid` is `train`: it then calibrates, but chooses nothing.
+    Without a validation part, `valid` are training windows: they calibrate, but choose nothing.
     """
 
     train: Int[np.ndarray, " windows"]
     valid: Int[np.ndarray, " windows"]
     test: Int[np.ndarray, " windows"]
+
+
+def with_feasible_split(config: DataConfig, dataset: Dataset) -> DataConfig:
+    """Series too short for the default's three parts lose the test part, and then validation."""
+    if config.split != DataConfig.split or config.folds > 1:
+        return config
+    horizon = config.horizon or 1
+    two_parts = replace(config, split=(-1, horizon, 0), split_by=config.splits_by)
+    for own, least_training in ((config, horizon), (two_parts, max(horizon, _FEW_STEPS))):
+        with suppress(InputError):  # a series may be shorter than the horizon
+            parts = split_parts(dataset, own)
+            train, valid, test = (_longest(dataset, parts == part) for part in (TRAIN, VALID, TEST))
+            if train > least_training and valid >= horizon and test >= horizon * own.tests:
+                return own
+    return replace(config, split=ALL_TRAINING, split_by=config.splits_by)
+
+
+def _longest(dataset: Dataset, steps: np.ndarray) -> int:
+    """The most of these steps in one series."""
+    return int(np.bincount(dataset.series[steps], minlength=1).max())
 
 
 def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps"]:
@@ -91,20 +115,21 @@ def _overlap(config: DataConfig) -> int:
 
 
 def find_origins(
-    dataset: Dataset, parts: np.ndarray, usable: np.ndarray, config: DataConfig
+    dataset: Dataset, parts: np.ndarray, usable: np.ndarray, config: DataConfig, universal: bool
 ) -> Origins:
     """The windows whose targets all lie in one part. `usable` marks steps with a known target.
 
     Training windows need a full history, unless that would cost half of a series' training part.
+    A `universal` model trains on part of a horizon too, and reads a series of any length.
     """
     history, horizon = config.history or 1, config.horizon or 1
     longest = int(dataset.lengths.max())
     require(
-        longest >= history + horizon,
+        longest >= history + horizon or universal,
         f"The series is too short: it has {longest} steps, but one window needs "
         f"{history + horizon}. Lower data.history ({history}) or data.horizon ({horizon}).",
     )
-    series, count = dataset.series, len(parts) - horizon
+    series, count = dataset.series, max(len(parts) - horizon, 0)
     inside = (series[:count] == series[horizon:]) & (parts[1 : count + 1] == parts[horizon:])
     known = np.cumsum(usable)
     has_target = known[horizon:] > known[:count]
@@ -112,22 +137,30 @@ def find_origins(
     needed = np.minimum(history, np.maximum(1, (train_steps - horizon) // 2))
     trainable = has_target & (dataset.positions + 1 >= needed[series])[:count]
 
-    found: list[np.ndarray] = []
-    for part, name in enumerate(PART_NAMES):
-        if part == VALID and not config.validates:
-            found.append(found[TRAIN])
-            continue
-        belongs = inside & (parts[horizon:] == part)
-        steps = int(np.bincount(series[parts == part], minlength=1).max())
+    def windows(part: int, chosen: np.ndarray) -> np.ndarray:
+        name, belongs = PART_NAMES[part], inside & (parts[horizon:] == part)
         require(
             belongs.any(),
-            f"The series is too short: its {name} part has {steps} steps, too few for a window "
-            f"with horizon {horizon}. Lower data.horizon, change data.split, or give more rows.",
+            f"The series is too short: its {name} part has {_longest(dataset, parts == part)} "
+            f"steps, too few for a window with horizon {horizon}. Lower data.horizon, change "
+            "data.split, or give more rows.",
         )
         require(
-            (belongs & (trainable if part == TRAIN else has_target)).any(),
+            (belongs & chosen).any(),
             f"Every target in the {name} part is missing. Change data.split, or give more rows.",
         )
-        origins = np.flatnonzero(belongs & trainable if part == TRAIN else belongs)
-        found.append(origins.astype(np.int32))
-    return Origins(*found)
+        return np.flatnonzero(belongs & chosen if part == TRAIN else belongs)
+
+    if universal:
+        is_late = dataset.positions >= np.clip(train_steps // 2, 1, history)[series]
+        train = np.flatnonzero(is_late & usable & (parts == TRAIN)) - 1
+        require(
+            len(train),
+            "The training part has too few values. Change data.split, or give more rows.",
+        )
+        whole = np.flatnonzero(inside & trainable & (parts[horizon:] == TRAIN))
+    else:
+        train = whole = windows(TRAIN, trainable)
+    valid = windows(VALID, has_target) if config.validates else whole
+    test = windows(TEST, has_target) if config.tests else train[:0]
+    return Origins(*(origins.astype(np.int32) for origins in (train, valid, test)))

@@ -31,6 +31,10 @@ class SeriesArrays(NamedTuple):
         """The first step of each origin's series."""
         return self.starts[self.series[origins]]
 
+    def are_short(self, origins: Array, history: int) -> bool:
+        """Does any of these windows reach back before its series began?"""
+        return bool((origins - self.start(origins) + 1 < history).any())
+
     def scale(self, origins: Array) -> tuple[Float[Array, "batch 1 targets"], ...]:
         """A centre and a spread for each window: target = centre + spread * scaled target."""
         centre, spread = self.scaler[:, self.series[origins], None]
@@ -50,7 +54,7 @@ class WindowSpec(NamedTuple):
     pad: bool = False  # the state is repeated over missing steps
     short: bool = False  # some histories reach back before their series began
     difference: bool = False  # networks read and forecast changes
-    future: int = 0  # of the known features, the first so many are the user's covariates
+    future: int = 0  # of the known features, the first so many are covariates and holidays
     features: Features | None = None
 
 

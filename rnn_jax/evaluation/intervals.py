@@ -59,3 +59,15 @@ def adapt(
         offsets[going, : len(ahead)] += rates[ahead] * (level - below) * seen[due][:, :, None]
         quantiles[windows] = np.sort(quantiles[windows] + offsets[going], axis=2)
     return quantiles.swapaxes(1, 2)
+
+
+def carried_over(
+    calibration: dict[str, np.ndarray], levels: tuple[float, ...], factor: np.ndarray
+) -> dict[str, np.ndarray]:
+    """For refitted weights, whose scaled errors are `factor` times as large, by target.
+
+    The band keeps its widening, but not its shift: that was the bias of other weights.
+    """
+    offsets = calibration[_OFFSETS]
+    shift = np.apply_along_axis(lambda own: np.interp(0.5, levels, own), 0, offsets)
+    return {_OFFSETS: (offsets - shift) * factor, _RATES: calibration[_RATES] * factor}

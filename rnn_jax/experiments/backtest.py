@@ -77,12 +77,10 @@ def _number_origins(rows: pd.DataFrame, data: DataConfig) -> tuple[pd.Series, pd
 
 def _refitted(run: Run, name: str, job: "Job", folds: int, planner: "Planner") -> pd.DataFrame:
     from rnn_jax.experiments.session import Session
-    from rnn_jax.stored_network import StoredNetwork, check_users_code
+    from rnn_jax.forecasting.stored import StoredTrial
 
     trial, out = job.trial, run.folder.path / "backtests" / f"{name}_{folds}_folds"
-    check_users_code(run, name, trial)
-    if run.records[name].epochs:  # refuses a network whose code is no longer the trial's
-        StoredNetwork(run, name, trial, job.problem.spec, run.weights(name))
+    StoredTrial(run, name).check_code()
     trials = [replace(trial, data=replace(trial.data, folds=folds, fold=f)) for f in range(folds)]
     config = RunConfig(out=str(out), stale="retrain", wandb=WandbConfig(mode="disabled"))
     with Session(config, planner=planner) as session:

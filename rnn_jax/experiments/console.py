@@ -79,9 +79,12 @@ def ranked_tables(records: Iterable[Record]) -> str:
         shared, varying = split_labels(settings)
         rows = [_row(rank + 1, s, varying) for rank, s in enumerate(settings[:_MOST_ROWS])]
         naive = settings[0].done[0].metrics
-        shown = [*filter(None, [settings[0].metric]), *_SHOWN]
+        shown = _shown(settings[0])
         rows.append({"trial": "(naive)", **{k: _number(naive.get(f"naive_{k}")) for k in shown}})
         metrics[f"Ranked by mean {shown[0]} over seeds." if settings[0].metric else _UNRANKED] = 1
+        metrics |= (
+            {} if settings[0].best.tested else {"Without a test part, there is no test score.": 1}
+        )
         text = pd.DataFrame(rows, dtype=object).fillna("").to_string(index=False)
         more = f"... and {len(settings) - _MOST_ROWS} more" if len(settings) > _MOST_ROWS else ""
         omitted = describe_left_out(settings[0].done[0].left_out)
@@ -96,10 +99,14 @@ def _row(rank: int, setting: Setting, keys: list[str]) -> dict[str, Any]:
     row["trial"] = setting.done[0].name + (", ..." if count > 1 else "")
     row |= {key: _label(setting.labels.get(key, "")) for key in keys}
     row |= {"seeds": count if count == total else f"{count} of {total}"} if total > 1 else {}
-    row |= {metric: _number(setting.mean(metric)) for metric in (setting.metric, *_SHOWN) if metric}
-    if count > 1:
+    row |= {metric: _number(setting.mean(metric)) for metric in _shown(setting)}
+    if count > 1 and "test_mse" in row:
         row["test_mse"] += f" ± {np.std(setting.values('test_mse'), ddof=1):.2g}"  # type: ignore[operator]
     return row
+
+
+def _shown(setting: Setting) -> list[str]:
+    return [*filter(None, [setting.metric]), *(_SHOWN if setting.best.tested else ())]
 
 
 def _label(value: Any) -> str:

@@ -14,9 +14,9 @@ from rnn_jax.errors import InputError, listing, require
 from rnn_jax.experiments.plan import Job, Planner
 from rnn_jax.experiments.unused import unused_by
 from rnn_jax.store.files import config_text, flatten, write_atomically
-from rnn_jax.store.folder import CHECKPOINT, FORMAT, Record, RunFolder
+from rnn_jax.store.folder import CHECKPOINT, FORMAT, INITIAL, Record, RunFolder
 from rnn_jax.store.integrity import check_trial
-from rnn_jax.store.provenance import INITIAL, NETWORK
+from rnn_jax.store.provenance import NETWORK
 from rnn_jax.store.results import label_text
 from rnn_jax.store.trials import stored_trial
 
@@ -91,7 +91,10 @@ class TrialIndex:
             write_atomically(self.folder.trial(name) / "config.yaml", config_text(written(trial)))
             self._configs[name] = asked.config
         plan = problem.task, problem.checksum, asked.job.code, trial.train.metric
-        new, record = Record(name, asked.labels, *plan, trial.model.seeded), self.records.get(name)
+        new, record = (
+            Record(name, asked.labels, *plan, trial.model.seeded, trial.data.tests),
+            self.records.get(name),
+        )
         if record is None or not (record.is_settled or _plan(record) == plan):
             self.records[name] = new
             self.folder.write_record(self.records[name])

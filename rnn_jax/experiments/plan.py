@@ -14,7 +14,7 @@ import pandas as pd
 from rnn_jax.config.parse import resolved
 from rnn_jax.config.part import with_children
 from rnn_jax.config.settings import keys_of
-from rnn_jax.config.trial import DataConfig, ReadConfig, Trial
+from rnn_jax.config.trial import DataConfig, Reach, ReadConfig, TrainConfig, Trial
 from rnn_jax.data.categories import MOST_LEVELS
 from rnn_jax.data.problem import Problem, make_problem
 from rnn_jax.data.split import TRAIN
@@ -25,7 +25,8 @@ from rnn_jax.io.read import read_dataset
 from rnn_jax.io.series import Dataset
 from rnn_jax.models.base import Network, Weights
 from rnn_jax.store.arrays import digest_of
-from rnn_jax.store.provenance import INITIAL, NETWORK, host_code
+from rnn_jax.store.folder import INITIAL
+from rnn_jax.store.provenance import NETWORK, host_code
 from rnn_jax.training.compile_key import CompileKey
 from rnn_jax.training.trace import Trace
 from rnn_jax.training.trial_state import TrialState
@@ -54,9 +55,16 @@ class Job:
 
     @cached_property
     def initial(self) -> Weights:
-        if not (self.trial.train.init and isinstance(self.trace, Trace)):
+        model, init = self.trial.model, self.trial.train.init
+        if not (isinstance(self.trace, Trace) and isinstance(model, Network)):
             return {}
-        weights, note = self.planner.start(self.trial.train.init).fitting(self.trace, self.problem)
+        if init:
+            start = self.planner.start(init)
+        elif file := model.pretrained_file:
+            start = self.planner.pretrained(file)
+        else:
+            return {}
+        weights, note = start.fitting(self.trace, self.problem)
         self.planner.say(note)
         return weights
 
@@ -83,7 +91,8 @@ class Planner:
 
     def __init__(self, frame: pd.DataFrame | None = None) -> None:
         self.frame, self.say, self.start = frame, once(log.info), functools.cache(Start.read)
-        self.trains_here = False
+        self.pretrained, self.trains_here = functools.cache(Start.pretrained), False
+        self._warn = once(log.warning)
         self._datasets: dict[ReadConfig, tuple[Dataset, ReadConfig]] = {}
         self._problem = functools.cache(self._make_problem)
         self._with_features = functools.cache(Problem.with_features)
@@ -92,18 +101,22 @@ class Planner:
     def job(self, trial: Trial) -> Job:
         trial, error = resolved(trial).with_model_defaults(), None
         model, train, changes = trial.model, trial.train, dict[str, Any]()
-        problem = self._problem(trial.data, model.long_context and trial.data.history is None)
+        reach = model.reach._replace(long_context=False) if trial.data.history else model.reach
+        problem = self._problem(trial.data, reach)
         try:
             problem = self._with_features(problem, model.features(problem.config))
         except InputError:
             raise
         except Exception as raised:
             error = raised
+        has_weights = isinstance(model, Network) and bool(train.init or model.pretrained_file)
+        require(
+            train.epochs != 0 or has_weights or not isinstance(model, Network),
+            "train.epochs must be at least 1, unless the model is pretrained or train.init is set.",
+        )
         if train.epochs is None:
-            batches = -(-len(problem.origins.train) // train.batch) * problem.spec.targets
-            # A long horizon makes each step dearer, and gives it more targets to learn from.
-            steps = train.steps / min(max(problem.spec.horizon / 12, 1), 2)
-            changes["epochs"] = min(max(round(steps / batches), _EPOCHS.start), _EPOCHS.stop)
+            is_too_short = trial.data.validates and not problem.config.validates
+            changes["epochs"] = 0 if has_weights and is_too_short else _epochs(train, problem)
         if train.init and isinstance(model, Network):
             changes["init"] = self.start(train.init).path
         trial = replace(trial, data=problem.config, train=with_children(train, changes))
@@ -125,7 +138,7 @@ class Planner:
                 self._traces[key] = error
         return self._traces[key]
 
-    def _make_problem(self, config: DataConfig, long_context: bool) -> Problem:
+    def _make_problem(self, config: DataConfig, reach: Reach) -> Problem:
         reading = ReadConfig(**{key: getattr(config, key) for key in keys_of(ReadConfig)})
         if reading not in self._datasets:
             self._datasets[reading] = read_dataset(reading, self.frame)
@@ -139,20 +152,33 @@ class Planner:
         if config.remove.masks and config.remove.masks != "authors":
             masks = str(Path(config.remove.masks).expanduser().absolute())
             config = replace(config, remove=replace(config.remove, masks=masks))
-        problem = make_problem(replace(config, **vars(reading)), dataset, long_context)
+        problem = make_problem(replace(config, **vars(reading)), dataset, reach)
         train, valid, test = map(len, problem.origins)
         sizes = [
             f"history {problem.spec.history}, horizon {problem.spec.horizon}, "
             f"period {problem.spec.period}",
             "training / validation / test windows: "
-            f"{train:,} / {valid if config.validates else 0:,} / {test:,}",
+            f"{train:,} / {valid if problem.config.validates else 0:,} / {test:,}",
             "short histories are masked" if problem.spec.short else "",
             f"{np.count_nonzero(problem.removed):,} values removed" if config.remove.rate else "",
         ]
         for line in (*describe_dataset(dataset), *_covariate_notes(dataset, problem)):
             self.say(line)
         self.say("; ".join(filter(None, sizes)))
+        if config.tests and not problem.config.tests:
+            self._warn(
+                "The series is too short for training, validation and test parts at horizon "
+                f"{problem.spec.horizon}, so it gets a forecast but no test score."
+            )
         return problem
+
+
+def _epochs(train: TrainConfig, problem: Problem) -> int:
+    """As many as make about train.steps steps."""
+    batches = train.epoch_batches(len(problem.origins.train)) * problem.spec.targets
+    # A long horizon makes each step dearer, and gives it more targets to learn from.
+    effort = 1 if train.windows else min(max(problem.spec.horizon / 12, 1), 2)
+    return min(max(round(train.steps / effort / batches), _EPOCHS.start), _EPOCHS.stop)
 
 
 def _check_metric(trial: Trial, problem: Problem) -> None:

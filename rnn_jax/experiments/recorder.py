@@ -25,7 +25,7 @@ from rnn_jax.models.base import Windows
 from rnn_jax.models.baselines import Naive
 from rnn_jax.store.arrays import read_arrays, scaler_text, write_arrays
 from rnn_jax.store.files import csv_text, write_atomically
-from rnn_jax.store.folder import CHECKPOINT, Record, RunFolder
+from rnn_jax.store.folder import CHECKPOINT, INITIAL_WEIGHTS, Record, RunFolder
 from rnn_jax.store.run import FORECASTS
 from rnn_jax.training.debugging import is_debugging
 from rnn_jax.training.outcome import Observer, Outcome
@@ -43,7 +43,8 @@ class _Shared:
     """What all trials of one problem have in common, computed once."""
 
     def __init__(self, problem: Problem) -> None:
-        self.parts = _PARTS if problem.config.validates else _PARTS[1:]
+        has = {"valid": problem.config.validates, "test": problem.config.tests}
+        self.parts = [part for part in _PARTS if has[part]]
         self.scorers = {part: Scorer.of(problem, part) for part in self.parts}
         self.validations = [Validation(problem, of_mean) for of_mean in (False, True)]
         self.scaler_text = scaler_text(problem)
@@ -61,14 +62,18 @@ class _Shared:
         first = problem.dataset.values[(problem.parts == TRAIN) & is_first, 0]
         lags = problem.spec.history + problem.spec.horizon - 1
         self.autocorrelation = autocorrelation(first[-MOST_STEPS:], lags)[1:]
-        self.probe = Probe(problem)
+        self.probe = Probe(problem) if len(problem.origins.valid) else None
         self.origin_ranks = _origin_ranks(problem)
         self.left_out = left_out(problem.dataset, self.scorers)
-        mean = problem.preprocessing.scaler.mean[problem.series_of("valid"), None]
-        constant_error = self.validations[False].score(
-            "mse", mean[:, None, :, : problem.spec.targets]
+        self._problem = problem
+
+    @functools.cached_property
+    def exploded(self) -> float:
+        problem = self._problem
+        mean = problem.preprocessing.scaler.mean[problem.series_of("valid"), None, None]
+        return EXPLODED * max(
+            1, self.validations[False].score("mse", mean[..., : problem.spec.targets])
         )
-        self.exploded = EXPLODED * max(1, constant_error)
 
     def metrics(self, forecasts: dict[Part, np.ndarray]) -> dict[str, float]:
         return {
@@ -115,11 +120,12 @@ class Recorder(Observer):
         record.status, record.error = outcome.status, None
         record.seconds, record.device = round(trial.seconds, 3), trial.device
         record.precision = trial.config.train.precision if trial.is_network else None
-        if trial.curve:
+        if trial.curve or (trial.is_network and record.has_results):
             record.epochs, record.best_epoch = len(trial.curve), trial.best_epoch
+        if trial.curve:
             rows = [{"epoch": at, **epoch} for at, epoch in enumerate(trial.curve, 1)]
             write_atomically(path / "curves.csv", csv_text(rows, rows[0]))
-        if outcome.valid is not None and not self._write_results(record, trial, outcome):
+        if record.has_results and not self._write_results(record, trial, outcome):
             record.status = "diverged"
         if record.status == "diverged":
             record.error = _DIVERGED if trial.is_network else "Its forecasts are not finite."
@@ -137,22 +143,27 @@ class Recorder(Observer):
 
     def _write_results(self, record: Record, trial: TrialState, outcome: Outcome) -> bool:
         """Returns False, and writes nothing, if the forecasts have exploded."""
-        assert outcome.valid is not None and outcome.test is not None
         problem, levels, weights = trial.problem, trial.config.model.levels, outcome.weights.copy()
         path, shared = self.folder.trial(record.name), self._shared(problem)
-        validation = shared.validations[trial.config.forecasts_mean]
-        if (factors := validation.mean_factors(outcome.valid[:, 0])) is not None:
+        validation, valid = shared.validations[trial.config.forecasts_mean], outcome.valid
+        scaled = {p: a for p, a in zip(_PARTS, (valid, outcome.test), strict=True) if a is not None}
+        if (factors := None if valid is None else validation.mean_factors(valid[:, 0])) is not None:
             weights[FACTORS] = factors
-        scaled: dict[Part, np.ndarray] = {"valid": outcome.valid, "test": outcome.test}
         points = {part: problem.unscale(scaled[part][:, 0], part, factors) for part in shared.parts}
-        has_exploded = trial.curve and not validation.score("mse", outcome.valid) < shared.exploded
-        if has_exploded or not all(np.isfinite(a).all() for a in (*points.values(), outcome.test)):
+        if (
+            trial.curve
+            and valid is not None
+            and not validation.score("mse", valid) < shared.exploded
+        ):
             return False
-        if levels:
-            weights |= intervals.calibrate(outcome.valid, levels, problem)
-            test = problem.arrays, problem.spec, problem.origins.test
-            adapted = intervals.adapt(outcome.test, levels, weights, *test)
-            scaled["test"] = np.concatenate([outcome.test[:, :1], adapted], axis=1)
+        if not all(np.isfinite(a).all() for a in (*points.values(), *scaled.values())):
+            return False
+        if valid is not None and trial.config.calibrates:
+            weights |= intervals.calibrate(valid, levels, problem)
+            if (test := outcome.test) is not None:
+                windows = problem.arrays, problem.spec, problem.origins.test
+                adapted = intervals.adapt(test, levels, weights, *windows)
+                scaled["test"] = np.concatenate([test[:, :1], adapted], axis=1)
 
         shown = {*_NAIVE_METRICS, f"valid_{record.metric}"}
         metrics = shared.metrics(points)
@@ -172,26 +183,32 @@ class Recorder(Observer):
         logs = {name: a for name, a in outcome.arrays.items() if name.startswith("log/")}
         metrics |= {name: float(value) for name, value in logs.items() if not value.ndim}
         record.metrics = {k: v if math.isfinite(v) else None for k, v in metrics.items()}
-        record.left_out, scorer = shared.left_out, shared.scorers["test"]
+        record.left_out = shared.left_out
 
-        by_step = scorer.per_step(points["test"])
-        rows = [
-            {"step": at + 1, **{f"test_{name}": float(v[at]) for name, v in by_step.items()}}
-            for at in range(problem.spec.horizon)
-        ]
-        write_atomically(path / "metrics_by_step.csv", csv_text(rows, rows[0]))
         write_atomically(path / "scaler.json", shared.scaler_text)
         write_arrays(path / "weights.safetensors", weights)
-        analysis = {
-            "window_losses": scorer.window_losses(points["test"]).astype(np.float32),
-            "window_counts": scorer.counted.sum(axis=(1, 2), dtype=np.int32),
-            "window_origins": shared.origin_ranks,
-            "autocorrelation": shared.autocorrelation,
-            **outcome.arrays,
-            **(shared.probe.arrays(outcome.valid) if record.epochs else {}),
-        }
+        if trial.initial:
+            write_arrays(path / INITIAL_WEIGHTS, trial.initial)
+        analysis = {"autocorrelation": shared.autocorrelation, **outcome.arrays}
+        if trial.is_network and shared.probe and valid is not None:
+            analysis |= shared.probe.arrays(valid)
+        if scorer := shared.scorers.get("test"):
+            _write_scores_by_step(path / "metrics_by_step.csv", scorer.per_step(points["test"]))
+            analysis |= {
+                "window_losses": scorer.window_losses(points["test"]).astype(np.float32),
+                "window_counts": scorer.counted.sum(axis=(1, 2), dtype=np.int32),
+                "window_origins": shared.origin_ranks,
+            }
         write_arrays(path / "analysis.safetensors", analysis)
         return True
+
+
+def _write_scores_by_step(path: Path, scores: dict[str, np.ndarray]) -> None:
+    rows = [
+        {"step": at + 1, **{f"test_{name}": float(v[at]) for name, v in scores.items()}}
+        for at in range(len(scores["mse"]))
+    ]
+    write_atomically(path, csv_text(rows, rows[0]))
 
 
 def _write_forecasts(path: Path, table: pa.Table, **columns: np.ndarray) -> None:

@@ -27,7 +27,7 @@ from rnn_jax.store.folder import Record, RunFolder
 from rnn_jax.store.results import results_table
 from rnn_jax.tracking.tracker import Tracker
 from rnn_jax.training.compile_key import CompileKey
-from rnn_jax.training.engine import populations
+from rnn_jax.training.engine import Engine, populations
 from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)
@@ -113,6 +113,12 @@ class Session:
             lines.append(f"Population {number}: {trial.model.name} on {trial.data.name}, {code}")
             lines += [f"  {state.name or 'the only trial'}" for state in population]
         return "\n".join([*lines, describe_work(states)])
+
+    @property
+    def engine(self) -> Engine:
+        """In this process. If it trained the trials, it still has their compiled code."""
+        own = self._executor
+        return own.engine if isinstance(own, LocalExecutor) else Engine(self.config.engine)
 
     @cached_property
     def _executor(self) -> Executor:

@@ -1,4 +1,4 @@
-"""train.init and train.freeze: the stored weights that a trial starts from, and those it keeps."""
+"""The stored weights that a trial starts from, and those that train.freeze keeps."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,16 +10,22 @@ from rnn_jax.data.problem import Problem
 from rnn_jax.data.split import TEST
 from rnn_jax.errors import InputError, listing, require
 from rnn_jax.models.base import Weights
+from rnn_jax.store.arrays import read_arrays
 from rnn_jax.store.run import Run
 from rnn_jax.training.step import matches
 from rnn_jax.training.trace import Trace
 
 
 class Start(NamedTuple):
-    path: str  # the trial's own folder, so that a sweep's best cannot change under it
+    path: str  # a trial's own folder, so that a sweep's best cannot change under it
     weights: Weights
-    scaler: dict
-    data_checksum: str
+    scaler: dict = {}  # noqa: RUF012
+    data_checksum: str = ""
+    key: str = "train.init"
+
+    @classmethod
+    def pretrained(cls, file: Path) -> "Start":
+        return cls("the pretrained weights", read_arrays(file), key="model.pretrained")
 
     @classmethod
     def read(cls, path: str) -> "Start":
@@ -47,14 +53,11 @@ class Start(NamedTuple):
         kept = {n: w for n, w in self.weights.items() if n in own and w.shape == own[n].shape}
         require(
             kept,
-            f"train.init: no weight of {self.path} fits this network. Use its model and widths.",
+            f"{self.key}: none of {self.path} fits this network. Use its model and widths.",
         )
-        drawn = (
-            f" These are drawn: {listing(sorted(own.keys() - kept))}."
-            if len(kept) < len(own)
-            else ""
-        )
-        return kept, f"{len(kept)} of {len(own)} parameters start from {self.path}.{drawn}"
+        new = sorted({name.rpartition("/")[0] or name for name in own.keys() - kept})
+        rest = f" These are new: {listing(new)}." if new else ""
+        return kept, f"{len(kept)} of {len(own)} parameters start from {self.path}.{rest}"
 
 
 def check_frozen(trace: Trace) -> None:

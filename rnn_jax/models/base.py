@@ -123,7 +123,7 @@ class Fitting(NamedTuple):
     valid: Windows
     error: Callable[[Forecasts], float]  # train.metric, of forecasts for `valid`
     seed: int
-    tuned: Weights = {}  # in a refit, which has no validation windows: what was fitted with them
+    tuned: Weights | None = None  # in a refit, which has no validation windows: the scored weights
 
 
 class Baseline(ModelConfig):
@@ -168,8 +168,8 @@ class Baseline(ModelConfig):
     def check(self, trial: Trial, problem: Problem) -> None:
         require(
             trial.data.validates or not self.tunes,
-            f"model={self.name} is tuned on the validation part, but data.split has none. "
-            "Give it a share, or choose another model.",
+            f"model={self.name} is tuned on the validation part, but there is none. Give it "
+            "a share in data.split or, for a short series, choose model=replay.",
         )
 
     def unused(self, trial: Trial) -> Iterator[Unused]:

@@ -31,7 +31,7 @@ class SeasonalNaive(Baseline):
 
     def unused(self, trial: Trial) -> Iterator[Unused]:
         yield from super().unused(trial)
-        for key in ("data.past", "data.future", "data.calendar"):
+        for key in ("data.past", "data.future", "data.calendar", "data.holidays"):
             yield Unused(key, "a model that learns", None)
 
 
@@ -44,6 +44,8 @@ class Naive(SeasonalNaive):
 
 class Regression(Baseline):
     """A model that minimises squared errors on `flat_features`."""
+
+    keeps_choices: ClassVar = True
 
     def forecasts_mean(self, train: TrainConfig) -> bool:
         return True
@@ -81,6 +83,8 @@ class Ridge(Regression):
             {"coefficients": fit, "penalty": np.array(penalty)}
             for fit, penalty in zip(fits, RIDGE_PENALTIES, strict=True)
         ]
+        if tuned := data.tuned:
+            return min(candidates, key=lambda own: abs(own["penalty"] - tuned["penalty"]))
         return min(candidates, key=lambda weights: data.error(self.predict(weights, data.valid)))
 
     def predict(self, weights: Weights, windows: Windows) -> Forecasts:

@@ -5,7 +5,7 @@ trees cannot extrapolate a level that training never saw. Fitted trees are store
 """
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, ClassVar
 
 import numpy as np
@@ -57,7 +57,7 @@ class RandomForest(Trees):
     def fit(self, data: Fitting) -> Weights:
         def grow(trees: int, relative: bool, leaf: int, features: float) -> Weights:
             x, y, seen = _examples(data.train, relative)
-            weights = {"relative": np.array(relative)}
+            weights = {"relative": np.array(relative), "choices": np.array([leaf, features])}
             for at, outputs in enumerate(_complete_blocks(seen)):
                 rows = seen[:, outputs].all(axis=1)
                 arrays = self._grow(x[rows], y[rows][:, outputs], trees, leaf, features, data.seed)
@@ -68,6 +68,9 @@ class RandomForest(Trees):
             weights = grow(min(self.trees, _TUNING_TREES), *choice)
             return data.error(self.predict(weights, data.valid))
 
+        if data.tuned:
+            leaf, features = data.tuned["choices"]
+            return grow(self.trees, bool(data.tuned["relative"]), int(leaf), float(features))
         relative = min([(False, 10, 0.1), (True, 10, 0.1)], key=error)[0]
         grid = itertools.product([relative], [3, 15], [0.1, 0.33])
         return grow(self.trees, *min(grid, key=error))
@@ -135,29 +138,41 @@ class BoostedTrees(Trees):
     libraries: ClassVar = ("lightgbm",)
 
     def fit(self, data: Fitting) -> Weights:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            relative, leaves, boosters = (self._refit if data.tuned else self._tune)(data, pool)
+        texts = (booster.model_to_string().encode() for booster in boosters)
+        return {
+            "relative": np.array(relative),
+            "leaves": np.array(leaves),
+            "rounds": np.array([booster.num_trees() for booster in boosters]),
+            **{f"output_{at}": np.frombuffer(text, np.uint8) for at, text in enumerate(texts)},
+        }
+
+    def _tune(self, data: Fitting, pool: Executor) -> tuple[bool, int, list[Any]]:
         outputs, seed = data.train.spec.horizon * data.train.spec.targets, data.seed
         middle, choices = outputs // 2, list(itertools.product([False, True], [7, 31]))
         examples = [[_examples(part, relative) for part in data[:2]] for relative in (False, True)]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            tried = list(
-                pool.map(lambda c: self._boost(examples[c[0]], middle, c[1], seed), choices)
-            )
-            best = int(np.argmin([booster.best_score["valid_0"]["l2"] for booster in tried]))
-            relative, leaves = choices[best]
-            boosters = pool.map(
-                lambda at: (
-                    self._boost(examples[relative], at, leaves, seed)
-                    if at != middle
-                    else tried[best]
-                ),
-                range(outputs),
-            )
-            weights = {"relative": np.array(relative)}
-            for at, booster in enumerate(boosters):
-                weights[f"output_{at}"] = np.frombuffer(
-                    booster.model_to_string().encode(), np.uint8
-                )
-        return weights
+        tried = list(
+            pool.map(lambda c: _boost(examples[c[0]], middle, c[1], self.trees, seed), choices)
+        )
+        best = int(np.argmin([booster.best_score["valid_0"]["l2"] for booster in tried]))
+        relative, leaves = choices[best]
+
+        def boost(at: int) -> Any:
+            if at == middle:
+                return tried[best]
+            return _boost(examples[relative], at, leaves, self.trees, seed)
+
+        return relative, leaves, list(pool.map(boost, range(outputs)))
+
+    def _refit(self, data: Fitting, pool: Executor) -> tuple[bool, int, list[Any]]:
+        assert data.tuned
+        relative, leaves = bool(data.tuned["relative"]), int(data.tuned["leaves"])
+        examples, rounds = [_examples(data.train, relative)], data.tuned["rounds"].tolist()
+        boosters = pool.map(
+            lambda at: _boost(examples, at, leaves, rounds[at], data.seed), range(len(rounds))
+        )
+        return relative, leaves, list(boosters)
 
     def predict(self, weights: Weights, windows: Windows) -> Forecasts:
         import lightgbm  # slow to import
@@ -167,27 +182,28 @@ class BoostedTrees(Trees):
         columns = [lightgbm.Booster(model_str=t).predict(x, num_threads=1) for t in texts]
         return (np.column_stack(columns) + level).reshape(len(x), windows.spec.horizon, -1)
 
-    def _boost(
-        self, examples: list[tuple[np.ndarray, ...]], output: int, leaves: int, seed: int
-    ) -> Any:
-        import lightgbm
 
-        settings = {
-            "objective": "l2",
-            "learning_rate": 0.05,
-            "num_leaves": leaves,
-            "max_bin": 63,
-            "feature_fraction": 0.5,
-            "bagging_fraction": 0.8,
-            "bagging_freq": 1,
-            "early_stopping_round": 50,
-            "seed": seed % 2**31,
-            "num_threads": 1,
-            "force_col_wise": True,
-            "verbose": -1,
-        }
-        train, valid = (
-            lightgbm.Dataset(x[seen[:, output]], y[seen[:, output], output])
-            for x, y, seen in examples
-        )
-        return lightgbm.train(settings, train, self.trees, valid_sets=[valid])
+def _boost(
+    examples: list[tuple[np.ndarray, ...]], output: int, leaves: int, rounds: int, seed: int
+) -> Any:
+    """On the first examples. Any others stop it early."""
+    import lightgbm
+
+    train, *valid = (
+        lightgbm.Dataset(x[seen[:, output]], y[seen[:, output], output]) for x, y, seen in examples
+    )
+    settings = {
+        "objective": "l2",
+        "learning_rate": 0.05,
+        "num_leaves": leaves,
+        "max_bin": 63,
+        "feature_fraction": 0.5,
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "early_stopping_round": 50 if valid else 0,
+        "seed": seed % 2**31,
+        "num_threads": 1,
+        "force_col_wise": True,
+        "verbose": -1,
+    }
+    return lightgbm.train(settings, train, rounds, valid_sets=valid)

@@ -1,6 +1,5 @@
 """One epoch's simulated series, as a problem that the engine trains on like any other."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +22,10 @@ _STEPS_PER_WINDOW = 40  # of a long one
 
 
 class SimulatedFeatures(ReplayFeatures):
-    """Each series has a horizon of its own, and is trained on up to its end."""
+    """Each series has a horizon of its own."""
 
-    def _reach(self, by_step: dict[str, Array], window: Window) -> tuple[Any, Any]:
-        line = by_step["line"][window.origins][:, None]
-        return by_step["horizon"][line], by_step["end"][line] - 1 - window.origins[:, None]
+    def _horizon(self, by_step: dict[str, Array], window: Window) -> Any:
+        return by_step["horizon"][by_step["line"][window.origins]][:, None]
 
 
 class Corpus(NamedTuple):
@@ -70,8 +68,8 @@ def simulated_corpus(config: DataConfig, windows: int, seed: int, epoch: int) ->
         horizons.append(horizon := min(rng.choice(family.horizons), length // 2))
         first = min(int(0.55 * length), length - horizon // 2 - 2)
         origins.append(start + rng.integers(first, length - 1, count))
-        known = y[: max(first - config.history, 0)]  # a period must not be found in any target
-        slots.append([slots_for(family.cycles, own_period(known), first)])
+        early = y[: max(first - config.history, 0)]  # a period must not be found in any target
+        slots.append([slots_for(family.cycles, own_period(early), first)])
         centre, spread = np.nanmedian(y), np.nanstd(y) or 1.0
         series.append((y - centre) / spread)
         zeros.append([-centre / spread])
@@ -79,13 +77,14 @@ def simulated_corpus(config: DataConfig, windows: int, seed: int, epoch: int) ->
     values = np.concatenate(series)[:, None]
     ids = tuple(map(str, range(len(plan))))
     dataset = Dataset(ids, bounds, pd.RangeIndex(len(values)), values, Step("count"), ("y",))
-    data = Scaled(dataset, config, (), np.arange(len(plan)), np.array(zeros))
+    known = np.zeros((len(values), 0), np.float32)
+    data = Scaled(dataset, config, (), np.arange(len(plan)), np.array(zeros), known)
     features = SimulatedFeatures()
-    by_step = features.by_step({"slots": np.array(slots)}, data)
-    by_step |= {"horizon": np.array(horizons, np.int32), "end": bounds[1:].astype(np.int32)}
+    by_step = features.by_step({"slots": np.array(slots), "training_steps": np.diff(bounds)}, data)
+    by_step["horizon"] = np.array(horizons, np.int32)
     arrays = SeriesArrays(
         by_step["value"][:, None],
-        np.zeros((len(values), 0), np.float32),
+        known,
         dataset.series,
         bounds[:-1].astype(np.int32),
         np.ones((2, len(plan), 1), np.float32),
@@ -96,6 +95,4 @@ def simulated_corpus(config: DataConfig, windows: int, seed: int, epoch: int) ->
     horizon = max(max(family.horizons) for family in FAMILIES)
     spec = WindowSpec(config.history, horizon, 1, short=True, features=features)
     train = np.concatenate(origins).astype(np.int32)
-    return Corpus(
-        replace(config, split=(1, 0, 0)), Origins(train, train[:0], train[:0]), spec, arrays
-    )
+    return Corpus(config, Origins(train, train[:0], train[:0]), spec, arrays)

@@ -9,8 +9,8 @@ from typing import Any
 from rnn_jax.config.parse import resolved
 from rnn_jax.config.part import written
 from rnn_jax.config.run import EngineConfig
-from rnn_jax.config.trial import Trial
-from rnn_jax.errors import TrialsFailed, describe_error, require
+from rnn_jax.config.trial import ALL_TRAINING, Trial
+from rnn_jax.errors import require
 from rnn_jax.evaluation.ensemble import SHARES
 from rnn_jax.experiments.signals import stop_on_signals
 from rnn_jax.pretraining.corpus import simulated_corpus
@@ -18,7 +18,7 @@ from rnn_jax.store.arrays import read_arrays, write_arrays
 from rnn_jax.store.files import csv_text, read_json, write_atomically, write_json
 from rnn_jax.store.folder import CHECKPOINT, exclusive
 from rnn_jax.training.engine import Engine
-from rnn_jax.training.outcome import Observer, Outcome
+from rnn_jax.training.outcome import LastOutcome
 from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)
@@ -27,9 +27,8 @@ WEIGHTS, _SETTINGS, _CURVES = "weights.safetensors", "pretraining.json", "curves
 
 
 @dataclass
-class _Keeper(Observer):
+class _Keeper(LastOutcome):
     folder: Path
-    outcome: Outcome | None = None
 
     def epoch_ended(self, trial: TrialState) -> None:
         rows = [{"epoch": at, **epoch} for at, epoch in enumerate(trial.curve, 1)]
@@ -38,14 +37,18 @@ class _Keeper(Observer):
     def save(self, trial: TrialState) -> None:
         write_arrays(self.folder / CHECKPOINT, trial.checkpoint())
 
-    def finished(self, trial: TrialState, outcome: Outcome) -> None:
-        self.outcome = outcome
-
 
 def pretrain(trial: Trial, folder: Path, engine: EngineConfig) -> Path:
     """Returns the file of weights. A folder with a checkpoint continues to the same result."""
     trial = resolved(trial)
-    trial = replace(trial, data=replace(trial.data, history=trial.data.history or trial.model.universal_history, split=(1, 0, 0)))
+    trial = replace(
+        trial,
+        data=replace(
+            trial.data,
+            history=trial.data.history or trial.model.reach.universal_history,
+            split=ALL_TRAINING,
+        ),
+    )
     with exclusive(folder):
         _claim(folder, trial)
         if not (folder / WEIGHTS).exists():
@@ -86,8 +89,5 @@ def _train(trial: Trial, folder: Path, config: EngineConfig) -> dict[str, Any]:
         if len(state.curve) == state.until:
             loss, seconds = state.curve[-1]["train_loss"], time.perf_counter() - started
             log.info("Epoch %d of %d: loss %.4f, %.0f s", state.until, state.epochs, loss, seconds)
-    if keeper.outcome.status != "done":
-        error = keeper.outcome.error
-        cause = describe_error(error) if error else "Its loss is not finite. Lower train.lr."
-        raise TrialsFailed(f"Pretraining {keeper.outcome.status}. {cause}") from error
-    return {name: array for name, array in keeper.outcome.weights.items() if name != SHARES}
+    weights = keeper.weights("Pretraining", "Try a lower train.lr, with another out.")
+    return {name: array for name, array in weights.items() if name != SHARES}

@@ -64,7 +64,7 @@ class Signals:
         for _ in range(self.rng.poisson(0.4)):
             slope[self.rng.integers(self.length) :] *= self.rng.normal(0.4, 0.9)
         if self.chance(0.12):
-            slope *= 2 / np.cosh(((self.time / self.length - self.rng.random()) * self.size(2, 10)))
+            slope *= 2 / np.cosh((self.time / self.length - self.rng.random()) * self.size(2, 10))
         return np.cumsum(slope) / scale
 
     def events(self, rate: float) -> np.ndarray:

@@ -241,7 +241,7 @@ class Family(NamedTuple):
     cycles: Cycles  # the calendar's
     lengths: tuple[int, int]
     horizons: tuple[int, ...]
-    kinds: dict[Callable[[Signals, Cycles], np.ndarray], float]  # and their odds
+    kinds: dict[Callable[[Signals, Cycles], np.ndarray], int]  # and their odds
 
     def simulate(self, rng: np.random.Generator, length: int) -> np.ndarray:
         odds, draw = np.cumsum(list(self.kinds.values())), Signals(rng, length)

@@ -10,7 +10,7 @@ import pandas as pd
 from rnn_jax.errors import choices, require
 from rnn_jax.evaluation.significance import LEVEL, Comparison, compare, half_interval, holm
 from rnn_jax.store.results import Setting, describe, ranked, split_labels
-from rnn_jax.store.run import Run
+from rnn_jax.store.run import UNTESTED, Run
 
 NEEDS_SEEDS = "more seeds needed"
 _METRICS = ("test_mae", "test_r2", "test_mase", "test_pinball", "test_coverage")
@@ -49,6 +49,8 @@ def find_tasks(run: Run, reference: Sequence[str], tuned: Sequence[str] | None) 
     """
     by_task = ranked(run.records.values())
     require(by_task, f"No trial in {run.folder.path} is done. Train again with the same out.")
+    by_task = {task: settings for task, settings in by_task.items() if settings[0].best.tested}
+    require(by_task, UNTESTED)
     swept = {key for record in run.records.values() for key in record.labels}
     for key in tuned or ():
         require(key in swept, f"tune: {key} was not swept. {choices(key, sorted(swept))}")

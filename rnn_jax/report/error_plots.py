@@ -50,7 +50,7 @@ def learning_plot(run: Run, task: Task) -> Iterator[Plot]:
             curve, label = run.curves(record.name), None if seed else task.name(arm)
             look = {"color": colour, "alpha": 0.8, "linewidth": 1}
             left.plot(curve["epoch"], curve["train_loss"], label=label, **look)
-            kept = [(record.best_epoch or 1) - 1]
+            kept = [record.best_epoch - 1] if record.best_epoch else []
             if arm.metric:
                 right.plot(curve["epoch"], curve[arm.metric], "-o", markevery=kept, ms=4, **look)
     for axes, title in ((left, "Training loss"), (right, task.metric_title)):

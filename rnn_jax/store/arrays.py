@@ -81,7 +81,7 @@ def scaler_text(problem: Problem) -> str:
 
 
 def stored_preprocessing(
-    stored: dict[str, Any], config: DataConfig, series: list[int]
+    stored: dict[str, Any], config: DataConfig, series: np.ndarray
 ) -> Preprocessing:
     """The preprocessing in scaler.json, for the series at these places in it."""
 

@@ -17,7 +17,8 @@ from rnn_jax.store.migration import config_from_format_1, seeded_in_format_1
 from rnn_jax.store.workers import Workers
 
 FORMAT = 2
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT, INITIAL_WEIGHTS = "checkpoint.safetensors", "initial.safetensors"
+INITIAL = "the weights that it starts from"  # the key of their digest in `Record.code`
 
 _OWN_NAMES = ("results.csv", "trials", "stale", "cluster", "backtests", "wandb.log", "wandb.json")
 
@@ -33,6 +34,7 @@ class Record:
     code: dict[str, str]
     metric: str = "mse"  # train.metric
     seeded: bool = True  # the seed changes its result
+    tested: bool = True  # its data has a test part
     status: str | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
     epochs: int | None = None
@@ -147,7 +149,7 @@ class RunFolder:
             raise damaged(path) from error
         parts = record.labels, record.code, record.metrics, record.left_out
         if not all(isinstance(part, dict) for part in parts) or (
-            record.has_results and not record.metrics
+            record.has_results and record.tested and not record.metrics
         ):
             raise damaged(path)
         if self.format == 1:

@@ -11,7 +11,7 @@ from typing import Any
 import safetensors
 
 from rnn_jax.store.files import damaged, read_rows
-from rnn_jax.store.folder import Record, RunFolder
+from rnn_jax.store.folder import INITIAL, INITIAL_WEIGHTS, Record, RunFolder
 
 
 def check_trial(folder: RunFolder, record: Record) -> dict[str, Any]:
@@ -22,16 +22,17 @@ def check_trial(folder: RunFolder, record: Record) -> dict[str, Any]:
         checks["curves.csv"] = lambda path: len(read_rows(path)) == record.epochs
     if record.has_results:
         checks |= {
-            "metrics_by_step.csv": lambda path: (
-                len(read_rows(path)) == config["data"].get("horizon")
-            ),
             "scaler.json": lambda path: _ending(path).rstrip().endswith(b"]}"),
-            "predictions.parquet": lambda path: _ending(path) == b"PAR1",
             "weights.safetensors": _opens,
             "analysis.safetensors": _opens,
         }
+        if INITIAL in record.code:
+            checks[INITIAL_WEIGHTS] = _opens
         if "valid_mse" in record.metrics and folder.format > 1:
-            checks["validation.parquet"] = checks["predictions.parquet"]
+            checks["validation.parquet"] = _is_parquet
+        if record.tested:
+            checks["predictions.parquet"], horizon = _is_parquet, config["data"].get("horizon")
+            checks["metrics_by_step.csv"] = lambda path: len(read_rows(path)) == horizon
     for name, is_whole in checks.items():
         path = folder.trial(record.name) / name
         try:
@@ -41,6 +42,10 @@ def check_trial(folder: RunFolder, record: Record) -> dict[str, Any]:
             pass
         raise damaged(path)
     return config
+
+
+def _is_parquet(path: Path) -> bool:
+    return _ending(path) == b"PAR1"
 
 
 def _ending(path: Path) -> bytes:

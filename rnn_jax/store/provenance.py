@@ -20,7 +20,6 @@ from rnn_jax.errors import is_users_file
 from rnn_jax.models.base import Network
 
 NETWORK = "the network's computation"  # the key of `Trace.digest`
-INITIAL = "the weights of train.init"
 
 _ADDRESS = re.compile(r" at 0x\w+")
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

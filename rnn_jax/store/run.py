@@ -17,6 +17,10 @@ from rnn_jax.store.migration import scaler_from_format_1, window_counts_from_for
 from rnn_jax.store.results import ranked, results_table
 
 FORECASTS = {"valid": "validation.parquet", "test": "predictions.parquet"}
+UNTESTED = (
+    "This run has no test score: its series is too short for a test part, or data.split has none. "
+    "`rnn-jax forecast` still works. For a score, lower data.horizon or give more rows."
+)
 
 
 class Run:
@@ -60,6 +64,7 @@ class Run:
         """The forecasts of every window of a part, "test" or "valid"."""
         require(part in FORECASTS, f"There is no part '{part}'. {choices(part, FORECASTS)}")
         path = self.scored(trial) / FORECASTS[part]
+        require(part == "valid" or self.records[self.name(trial)].tested, UNTESTED)
         require(
             path.exists(),
             f"Trial {self.name(trial)} has no validation forecasts: it had no validation part, or "

@@ -124,7 +124,9 @@ class Engine:
         if self.interrupted.is_set():
             return
         if following and (program := self._programs.get(following[0])):
-            in_background(partial(program.prepare, following[1], self.placement.places(following[2])))
+            in_background(
+                partial(program.prepare, following[1], self.placement.places(following[2]))
+            )
         for trial in trials:
             self.observer.starting(trial)
         self._train(self._programs[key], trials, size)
@@ -175,7 +177,8 @@ class Engine:
         def fit() -> Outcome:
             weights = model.fitted(Fitting(train, valid, error_of, config.seed, trials[0].initial))
             on_valid, on_test = (
-                model.forecasts(weights, part) if len(part.origins) else None for part in (valid, test)
+                model.forecasts(weights, part) if len(part.origins) else None
+                for part in (valid, test)
             )
             return Outcome("done", weights, on_valid, on_test, logged(model.logs(weights)))
 

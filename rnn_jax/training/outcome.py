@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rnn_jax.errors import TrialsFailed, describe_error
 from rnn_jax.training.trial_state import Status, TrialState
 
 Arrays = dict[str, np.ndarray]
@@ -42,3 +43,20 @@ class Observer:
 
     def finished(self, trial: TrialState, outcome: Outcome) -> None:
         """Called once for each trial that does not merely pause."""
+
+
+class LastOutcome(Observer):
+    """For one trial outside a run folder."""
+
+    outcome: Outcome | None = None
+
+    def finished(self, trial: TrialState, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+    def weights(self, what: str, remedy: str) -> Arrays:
+        assert self.outcome
+        status, error = self.outcome.status, self.outcome.error
+        if status != "done":
+            cause = describe_error(error) if error else "its loss is not finite"
+            raise TrialsFailed(f"{what} {status}: {cause.rstrip('.')}. {remedy}") from error
+        return dict(self.outcome.weights)

@@ -19,7 +19,6 @@ from rnn_jax.training.program import Program
 from rnn_jax.training.step import State
 from rnn_jax.training.trial_state import Epoch, TrialState
 
-
 _LUCK = 0.3  # the share by which one window's error may differ between two similar forecasters
 
 
@@ -85,7 +84,9 @@ class Scoring:
             arrays = reweighting_arrays(weights, bool(self._program.key.model.ensemble))
             each, logs = valid.get(trial, (None, {}))
             arrays |= summaries[trial].arrays() | logs
-            weights[SHARES] = self._shares(each, Validation(self._problem, trial.config.forecasts_mean))
+            weights[SHARES] = self._shares(
+                each, Validation(self._problem, trial.config.forecasts_mean)
+            )
             on_valid, on_test = (
                 blend(part[trial][0], weights[SHARES]) if part else None for part in (valid, test)
             )

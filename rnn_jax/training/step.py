@@ -86,7 +86,7 @@ class Learner:
         """The mean over observed targets and over an ensemble's networks, plus the penalties."""
         (model, train), spec = self.key.filled(hyper), self.key.spec
         real, origins = origins != NO_WINDOW, jnp.where(origins == NO_WINDOW, origins[0], origins)
-        key = step_key(hyper["seed"], step)
+        key: Any = step_key(hyper["seed"], step)
         batch = gather(arrays, spec, origins, partial(uniform, key))
         target, seen = gather_targets(arrays, spec, origins, batch.queries)
         target, counted = computed_once((target[:, None], seen & real[:, None, None]))
@@ -97,7 +97,10 @@ class Learner:
         raw, sown = forward(model, spec, tree, batch, arrays.change, key)
         losses = head_for(model, train, batch.centre, batch.spread).loss(computed_once(raw), target)
         assert losses.shape == raw.shape[1:], "A head's loss must have the shape of raw[0]."
-        return jnp.sum(losses.mean(axis=1), where=counted) / counted.sum() + sown.penalty
+        return (
+            jnp.sum(losses.mean(axis=1), where=counted) / jnp.maximum(counted.sum(), 1)
+            + sown.penalty
+        )
 
     def optimizer(
         self, train: TrainConfig, rate: Any, factors: Any = 1, decays: Any = 0

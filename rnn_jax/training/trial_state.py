@@ -26,7 +26,6 @@ class TrialState:
     trace: Trace | None = None  # spares tracing again, and is what the trial's record vouches for
     initial: Weights = field(default_factory=dict)  # pretrained, or from train.init
     error: BaseException | None = None  # why it cannot train, or where it diverged
-    last_epoch: int | None = None  # ends it early, on the whole schedule's learning rates
 
     state: list[np.ndarray] | None = None  # the leaves of its `State`
     best_params: np.ndarray | None = None
@@ -44,9 +43,7 @@ class TrialState:
     @property
     def epochs(self) -> int:
         """The most epochs that it may run. A baseline counts as one."""
-        if not self.is_network:
-            return 1
-        return (self.config.train.epochs if self.last_epoch is None else self.last_epoch) or 0
+        return (self.config.train.epochs or 0) if self.is_network else 1
 
     @property
     def best_epoch(self) -> int:

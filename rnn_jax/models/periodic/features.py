@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from rnn_jax.data import fill
-from rnn_jax.data.calendar import usable_cycles
+from rnn_jax.data.calendar import day_of_year, usable_cycles
 from rnn_jax.data.features import Features, Scaled, Window
 from rnn_jax.data.local_scale import Array
 from rnn_jax.data.prepare import rms_change
@@ -94,12 +94,6 @@ class SeasonalFeatures(Features):
             instead = plausible(by_step["lookback"][steps]) if "lookback" in own else level
             own["profile"] = xp.where(used[..., 0], instead[..., -1], own["profile"])
         return own
-
-
-def day_of_year(times: pd.Index) -> np.ndarray:
-    """Counted as in a leap year, so that a fixed holiday always has the same number."""
-    after_february = (times.month > 2) & ~times.is_leap_year
-    return np.asarray(times.day_of_year - 1 + after_february, np.int32)
 
 
 def lookback_periods(periods: tuple[int, ...], step: Step, training_steps: int) -> tuple[int, ...]:

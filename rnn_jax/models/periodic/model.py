@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from rnn_jax.config.trial import DataConfig
+from rnn_jax.config.trial import DataConfig, Reach
 from rnn_jax.data.windows import WindowSpec
 from rnn_jax.models.periodic.features import SeasonalFeatures
 from rnn_jax.models.recurrent_model import AttendingModel
@@ -18,7 +18,7 @@ class Periodic(AttendingModel):
     direct: bool = True
     dates: bool = True
 
-    long_context: ClassVar = True
+    reach: ClassVar = Reach(long_context=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

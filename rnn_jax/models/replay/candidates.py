@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import stop_gradient
 from jaxtyping import Array, Bool, Float, Int
 
 from rnn_jax.compiler import computed_once
@@ -39,10 +40,11 @@ def candidates(
 
     alone = trust(read["target_gaps"])
     paired = alone * trust(read["anchor_gaps"])
-    departure = target - read["target_level"]
-    miss = abs(departure - _mean(departure, _STEADY * alone)[:, None])
-    scatter = _mean(miss, _STEADY * alone)
-    usual = 1 / (1 + (miss / (2 * scatter[:, None] + 1e-3 * least)) ** 4)  # outliers count less
+    departure, steady = target - read["target_level"], _STEADY * stop_gradient(alone)
+    miss = abs(departure - _mean(departure, steady)[:, None])
+    scatter = _mean(miss, steady)
+    oddness = jnp.minimum(miss / (2 * scatter[:, None] + 1e-3 * least), 30)
+    usual = 1 / (1 + oddness**4)  # outliers count less
     alone, paired, usual = computed_once((alone, paired, usual))
     single, both = ([_LATEST * w, _RECENT * w, _STEADY * w * usual] for w in (alone, paired))
 

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from rnn_jax.data.calendar import day_of_year, usable_cycles, weekday_of_month
 from rnn_jax.data.features import Features, Queries, Scaled, Window
+from rnn_jax.data.fill import find_gaps, hold
+from rnn_jax.data.floor import LONG_HISTORY
 from rnn_jax.data.local_scale import Array
 from rnn_jax.models.replay.periods import SLOTS, own_period, slots_for
 from rnn_jax.models.replay.summaries import COLUMNS, cycle_lag, smoothing_window, summarise
@@ -14,7 +17,8 @@ GAP_BITS = 15  # a step's place in its gap, and the gap's length, share one inte
 
 _ORIGINS, _STEPS_AHEAD = 12, 4  # that a window is trained on
 _WARM_SHARE = 0.35  # of the history is read before the first of them
-_LONG_HISTORY = 30  # values. If none of so many is negative, no forecast is.
+_COMPARED_SLOTS = 2  # whose last cycle's covariates are read beside those of the forecast step
+_MOST_COVARIATE = 8  # in scaled units
 
 
 class ReplayFeatures(Features):
@@ -22,11 +26,18 @@ class ReplayFeatures(Features):
     forecasts that the cell reads, and those with `next/` the forecasts that are asked for.
     """
 
+    dates: bool = False
+
     def fit(self, data: Scaled, training: np.ndarray) -> dict[str, Any]:
         dataset = data.dataset
-        ends = dataset.bounds[:-1] + np.bincount(dataset.series, training).astype(int)
+        steps = np.bincount(dataset.series, training).astype(int)
+        cycles = usable_cycles(dataset.step, steps.max()) if data.config.calendar else ()
         return {
-            "slots": [self._slots(data, *own) for own in zip(dataset.bounds, ends, strict=False)]
+            "slots": [
+                self._slots(data, at, at + n) for at, n in zip(dataset.bounds, steps, strict=False)
+            ],
+            "training_steps": steps,
+            "dates": self.dates and {"week", "year"} <= set(cycles),
         }
 
     def _slots(self, data: Scaled, start: int, end: int) -> list[np.ndarray]:
@@ -43,11 +54,11 @@ class ReplayFeatures(Features):
     def by_step(self, fitted: dict[str, np.ndarray], data: Scaled) -> dict[str, np.ndarray]:
         """Targets lie end to end, as series do. A series that is new has all its past to go by."""
         bounds, (steps, targets) = data.dataset.bounds, data.targets.shape
-        slots = [
+        each = [
             fitted["slots"][place] if place >= 0 else self._slots(data, *bounds[at : at + 2])
             for at, place in enumerate(data.places)
         ]
-        slots = np.array(slots, np.float32).swapaxes(0, 1).reshape(-1, SLOTS, 3)
+        slots = np.array(each, np.float32).swapaxes(0, 1).reshape(-1, SLOTS, 3)
         starts = (bounds[:-1] + steps * np.arange(targets)[:, None]).ravel()
         ends = np.r_[starts[1:], steps * targets]
         line = np.repeat(np.arange(len(starts), dtype=np.int32), ends - starts)
@@ -55,7 +66,7 @@ class ReplayFeatures(Features):
         seen = ~np.isnan(values)
         first = np.minimum(np.minimum.reduceat(np.where(seen, at, len(at)), starts), ends)
         zeros = data.zeros.T.ravel()
-        arrays = {"line": line, "first": first.astype(np.int32), "slots": slots}
+        arrays: dict[str, Any] = {"line": line, "first": first.astype(np.int32), "slots": slots}
         if not seen.all():
             values = np.interp(at, at[seen], values[seen])
             last = np.maximum.accumulate(np.where(seen, at, starts[line]))
@@ -67,23 +78,28 @@ class ReplayFeatures(Features):
         tables = summarise(values, seen, np.c_[first, ends], slots, zeros)
         arrays |= {"value": values.astype(np.float32), "zero": zeros.astype(np.float32)}
         arrays["targets"] = steps * np.arange(targets, dtype=np.int32)
-        return arrays | tables._asdict()
+        if (data.places >= 0).all():
+            arrays["end"] = (bounds[:-1] + fitted["training_steps"][data.places]).astype(np.int32)
+        return arrays | tables._asdict() | _covariates(data, bool(fitted.get("dates")))
 
     def queries(self, by_step: dict[str, Array], window: Window, draw: Any) -> Queries:
         """Several origins within the history, so that each pass of the cell teaches more."""
         xp, (batch, history) = window.values.__array_namespace__(), window.values.shape[:2]
-        age = window.origins[:, None] - window.start
-        farthest = xp.minimum((1 - _WARM_SHARE) * history, 0.8 * age)
+        origins = window.origins[:, None]
+        series = by_step["line"][origins]
+        farthest = xp.clip(
+            0.8 * (origins - by_step["first"][series]), 0, (1 - _WARM_SHARE) * history
+        )
         back = (draw(0, (batch, _ORIGINS)) * (farthest + 1)).astype("int32")
-        horizon, after_origin = self._reach(by_step, window)
-        most = xp.minimum(horizon, after_origin + back)[..., None]
+        to_end = (
+            by_step["end"][series] - 1 - origins + back
+        )  # no target lies past the training part
+        most = xp.minimum(self._horizon(by_step, window), to_end)[..., None]
         strata = (xp.arange(_STEPS_AHEAD) + draw(1, (*back.shape, _STEPS_AHEAD))) / _STEPS_AHEAD
         return Queries(back, 1 + xp.minimum(strata**1.3 * most, most - 1).astype("int32"))
 
-    def _reach(self, by_step: dict[str, Array], window: Window) -> tuple[Any, Any]:
-        """The horizon to train for, and the steps after the window's origin that may be targets."""
-        horizon = window.steps.shape[1] - window.values.shape[1]
-        return horizon, horizon
+    def _horizon(self, by_step: dict[str, Array], window: Window) -> Any:
+        return window.steps.shape[1] - window.values.shape[1]
 
     def by_window(self, by_step: dict[str, Array], window: Window) -> dict[str, Array]:
         xp, (batch, history) = window.values.__array_namespace__(), window.values.shape[:2]
@@ -105,7 +121,19 @@ class ReplayFeatures(Features):
         is_read = (steps == last_observed(steps)) & (steps > by_step["first"][line])
         past = _replays(by_step, line, before, xp.maximum(steps - before, 1)[..., None])
         following = _replays(by_step, line, anchor, ahead + (origin - back - anchor)[..., None])
+        compared = xp.stack(
+            [(origin - back)[..., None] + ahead, *following.pop("nearest")], axis=-1
+        )
+        del past["nearest"]
+        steps_of_target = len(by_step["line"]) // targets
+        covariates = {
+            f"{half}/{name}": by_step[name][at % steps_of_target]
+            for half, at in (("past", steps), ("next", compared))
+            for name in ("known", "past_covariates", "dates")
+            if name in by_step and (half, name) != ("next", "past_covariates")
+        }
         return {
+            **covariates,
             "value": by_step["value"][steps],
             "is_read": is_read,
             "place": xp.maximum(anchor - end + history - 1, 0),  # of each origin, in the history
@@ -144,13 +172,34 @@ def _replays(
         if name == "anchor":
             arrays["anchor_level"] = by_step["level"][slot, at]
             continue
+        arrays["nearest"] = at[:_COMPARED_SLOTS, 0]
         for table, window in (("level", slots[2]), ("smooth", smoothing_window(slots[0]))):
             centred = xp.minimum(at + (window // 2).astype("int32"), origin)
             arrays[f"target_{table}"] = by_step[table][slot, centred]
     return {**arrays, "ahead": ahead}
 
 
+def _covariates(data: Scaled, dates: bool) -> dict[str, np.ndarray]:
+    """What only fine-tuning can put to use."""
+    dataset = data.dataset
+    past = dataset.values[:, len(dataset.targets) : len(dataset.targets + dataset.past)]
+    both = {
+        "known": data.known,
+        "past_covariates": hold(dataset, past, find_gaps(dataset, past), np.zeros(1)),
+    }
+    arrays = {
+        name: x.clip(-_MOST_COVARIATE, _MOST_COVARIATE).astype(np.float32)
+        for name, x in both.items()
+        if x.size
+    }
+    if dates:
+        arrays["dates"] = np.column_stack(
+            [day_of_year(dataset.times), 366 + weekday_of_month(dataset.times)]
+        )
+    return arrays
+
+
 def is_bounded(features: dict[str, Array]) -> Array:
     """By row and origin: has a long history never been negative?"""
     low = features["next/summary"][..., COLUMNS.extremes.start]
-    return (low >= features["zero"]) & (features["next/age"] >= _LONG_HISTORY)
+    return (low >= features["zero"]) & (features["next/age"] >= LONG_HISTORY - 1)

@@ -14,6 +14,7 @@ from rnn_jax.data.windows import Batch, WindowSpec
 from rnn_jax.models.dropout import Key, drop
 from rnn_jax.models.layers import Recurrent, dense
 from rnn_jax.models.replay.candidates import Candidates, candidates
+from rnn_jax.models.replay.covariates import Covariates
 from rnn_jax.models.replay.features import CYCLES, GAP_BITS, is_bounded
 from rnn_jax.models.replay.head import KNOTS, MEDIAN, NORMAL_SCORES
 from rnn_jax.models.replay.model import Replay
@@ -21,11 +22,12 @@ from rnn_jax.models.replay.summaries import COLUMNS, LAGS
 from rnn_jax.models.reweighting import REWEIGHT_PREFIX, Context
 
 _MEMORY = 0.94  # of a candidate's record, for each step
+_EFFECTS = 8
 _SMALL = nn.initializers.variance_scaling(1e-3, "fan_in", "uniform")
 # Quantiles are the median plus sums of gaps, so they never cross. At first they are a normal's.
 _GAPS = np.arange(len(KNOTS) - 1)[:, None]
 _SUMS = np.diff(NORMAL_SCORES)[:, None] * (
-    1 * (_GAPS < np.arange(len(KNOTS))) - (_GAPS < MEDIAN)
+    1 * (np.arange(len(KNOTS)) > _GAPS) - (_GAPS < MEDIAN)
 ).astype(np.float32)
 
 
@@ -61,9 +63,11 @@ class ReplayNetwork(nn.Module):
         )
         trust = self._trust()
         tried = candidates(past, features["zero"], lambda g: stop_gradient(trust(g)))
-        state, record = self._read(features, past["summary"], tried, key)
+        widths = self.model.widths[0], self.model.decoder + _EFFECTS
+        before, ahead = Covariates(*widths, name="covariates")(past, following)
+        state, record = self._read(features, tried, before, key)
         offered = candidates(following, features["zero"], trust)
-        outputs = self._forecast(features, state, record, offered)
+        outputs = self._forecast(features, state, record, offered, ahead)
         outputs = outputs.reshape(len(batch.values), self.spec.targets, -1, outputs.shape[-1])
         return jnp.moveaxis(outputs, 1, -1)
 
@@ -84,9 +88,10 @@ class ReplayNetwork(nn.Module):
         return trust
 
     def _read(
-        self, features: dict[str, Array], summary: Array, tried: Candidates, key: Key
+        self, features: dict[str, Array], tried: Candidates, covariates: Array, key: Key
     ) -> tuple[Float[Array, "rows origins width"], Float[Array, "rows origins candidates"]]:
         """At each origin: the cell's state, and each candidate's recent mean error."""
+        summary = features["past/summary"]
         unit, is_read = summary[..., COLUMNS.unit], features["is_read"]
         change = features["value"][..., None] - summary[..., COLUMNS.last]
         usable = tried.usable[:, :, 0]
@@ -105,7 +110,7 @@ class ReplayNetwork(nn.Module):
             jnp.log(features["past/ahead"]),
             jnp.log(unit / jnp.concatenate([unit[:, :1], unit[:, :-1]], axis=1)).clip(-2, 2),
         )
-        x = jnp.tanh(_rows(dense(self.model.widths[0], "embed"), x)).swapaxes(0, 1)
+        x = jnp.tanh(_rows(dense(self.model.widths[0], "embed"), x) + covariates).swapaxes(0, 1)
         for at, width in enumerate(self.model.widths):
             layer = Recurrent(self.model.cell, width, unroll=self.model.unroll, name=f"layer_{at}")
             x = layer(drop(x, self.model.dropout, key, at), ~is_read.T)
@@ -142,7 +147,12 @@ class ReplayNetwork(nn.Module):
         return nn.relu(_rows(dense(self.model.decoder, "origin"), x))
 
     def _forecast(
-        self, features: dict[str, Array], state: Array, record: Array, offered: Candidates
+        self,
+        features: dict[str, Array],
+        state: Array,
+        record: Array,
+        offered: Candidates,
+        covariates: Array,
     ) -> Float[Array, "rows origins ahead outputs"]:
         summary, width = features["next/summary"][:, :, None], self.model.decoder
         ahead = features["next/ahead"][..., None].astype(jnp.float32)
@@ -167,7 +177,7 @@ class ReplayNetwork(nn.Module):
             jnp.log(ahead) / 2,
             jnp.log(usual / unit).clip(-3, 6) / 2,
         )
-        z = nn.relu(_rows(dense(width, "step"), x) + shift)
+        z = nn.relu(_rows(dense(width, "step"), x) + shift + covariates[..., :width])
         z += nn.relu(_rows(dense(width, "mix"), z)) * (1 + jnp.tanh(gate))
 
         def output(name: str, size: int) -> Array:
@@ -195,6 +205,9 @@ class ReplayNetwork(nn.Module):
         centre += (1 + jnp.tanh(gain)) * weighed(
             drifts, nn.softmax(trend + 3 * (np.arange(trends + 1) == trends))[..., :-1]
         )
+        if covariates.ndim > 1:  # each may also move the forecast directly, as in a regression
+            slopes = 1 + _rows(dense(_EFFECTS, "covariate_slopes"), stop_gradient(z)) / 4
+            centre += usual * jnp.mean(covariates[..., width:] * slopes, axis=-1, keepdims=True)
         quantiles = centre + spread * _rows(lambda g: g @ _SUMS, jnp.exp(gaps.clip(-8, 4)))
 
         floor = zero - summary[..., COLUMNS.last]

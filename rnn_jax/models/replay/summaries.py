@@ -5,7 +5,7 @@ the rows of one matrix, so that ten thousand short ones take a few NumPy calls.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -51,7 +51,7 @@ def smoothing_window(period: np.ndarray) -> np.ndarray:
     return 2 * (period // 48) + 3
 
 
-def cycle_lag(slots: np.ndarray, cycles: np.ndarray) -> Int[np.ndarray, "..."]:
+def cycle_lag(slots: np.ndarray, cycles: Any) -> Int[np.ndarray, "..."]:
     """The steps in so many cycles. `slots` leads with the period and its rounding."""
     return ((cycles * slots[0] / slots[1]).round() * slots[1]).astype("int32")
 

@@ -1,0 +1,66 @@
+"""Trains a scored trial again on all its data, with the choices that validation made."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rnn_jax.config.parse import resolved
+from rnn_jax.config.part import with_children
+from rnn_jax.config.trial import ALL_TRAINING, RemoveConfig
+from rnn_jax.data.problem import make_problem
+from rnn_jax.evaluation import intervals
+from rnn_jax.evaluation.ensemble import SHARES
+from rnn_jax.evaluation.log_mean import FACTORS
+from rnn_jax.experiments.signals import stop_on_signals
+from rnn_jax.forecasting.forecaster import Forecaster
+from rnn_jax.io.series import Dataset
+from rnn_jax.models.base import Baseline, Weights
+from rnn_jax.store.arrays import scaler_text
+from rnn_jax.training.engine import Engine
+from rnn_jax.training.outcome import LastOutcome
+from rnn_jax.training.trial_state import TrialState
+
+_LATEST_SHARE = (0.875, 0.125, 0.0)  # for a baseline that cannot do without validation
+
+
+def refit(
+    scored: Forecaster,
+    dataset: Dataset,
+    epochs: int | None,
+    initial: Weights,
+    engine: Engine | None,
+) -> Forecaster:
+    """`epochs` is a network's best one. Its learning rate's schedule is shrunk to that."""
+    trial, model = resolved(scored.trial), scored.trial.model
+    validates = isinstance(model, Baseline) and model.tunes and not model.keeps_choices
+    split: tuple[float, ...] = ALL_TRAINING
+    if validates:
+        split = _LATEST_SHARE if trial.data.tests else trial.data.split
+    data = replace(trial.data, split=split, folds=1, fold=0, remove=RemoveConfig())
+    problem = make_problem(data, dataset, model.reach, tuple(scored.scaler["cycles"]))
+    problem = problem.with_features(model.features(data))
+    if not validates:
+        initial = scored.weights if isinstance(model, Baseline) else initial
+        problem = replace(problem, origins=problem.origins._replace(valid=problem.origins.test))
+    trial = replace(trial, data=data, train=with_children(trial.train, {"epochs": epochs}))
+
+    engine = engine or Engine()
+    engine.observer = kept = LastOutcome()
+    with stop_on_signals(engine.interrupted):
+        engine.run([TrialState("refit", trial, problem, initial=initial)])
+    weights = kept.weights("The refit", "Add refit=false to forecast with the scored weights.")
+    weights |= {name: scored.weights[name] for name in {SHARES, FACTORS} & scored.weights.keys()}
+    scaler = json.loads(scaler_text(problem))
+    if trial.calibrates:
+        weights |= intervals.carried_over(
+            scored.weights, model.levels, _shrinkage(scored.scaler, scaler)
+        )
+    return replace(scored, weights=weights, scaler=scaler)
+
+
+def _shrinkage(old: dict[str, Any], new: dict[str, Any]) -> np.ndarray:
+    """By target: how an error's scaled size changes with the scaler, in the typical series."""
+    before, after = (np.array(own["spread"])[:, : len(own["change"])] for own in (old, new))
+    return np.median(before / after, axis=0)

@@ -1,0 +1,147 @@
+"""Forecasts with a trial of a run folder: by default from its refit, which is made on first use."""
+
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rnn_jax.config.trial import DataConfig
+from rnn_jax.data.categories import with_indicators
+from rnn_jax.errors import InputError, WriteError, require
+from rnn_jax.forecasting.forecaster import Forecaster
+from rnn_jax.forecasting.horizon import last_observed
+from rnn_jax.forecasting.network import check_code
+from rnn_jax.io.read import Expected, read_dataset
+from rnn_jax.io.series import Dataset
+from rnn_jax.io.step import Step
+from rnn_jax.store.arrays import read_arrays, write_arrays
+from rnn_jax.store.folder import INITIAL, INITIAL_WEIGHTS
+from rnn_jax.store.migration import model_from_format_1
+from rnn_jax.store.run import Run
+from rnn_jax.store.trials import check_file_exists, stored_trial
+
+log = logging.getLogger(__name__)
+
+REFIT = "refit.safetensors"
+_SCALER = "refit/scaler"  # its JSON lies among the weights, so that one atomic write stores both
+_WITHOUT_REFIT = "%s, so this forecast is from the scored weights."
+
+
+class StoredTrial:
+    """`frame` is the training data, if that was one."""
+
+    def __init__(self, run: Run, name: str, frame: pd.DataFrame | None = None) -> None:
+        self._run, self._name, self._frame = run, name, frame
+        trial = stored_trial(name, run.config(name), to_train=False)
+        if run.folder.format == 1 and hasattr(trial.model, "cell"):
+            trial = replace(trial, model=model_from_format_1(trial.model))
+        scaler = run.scaler(name)
+        self._scored = Forecaster(trial, run.weights(name), scaler, run.folder.format)
+        self._step = Step(**{**scaler["step"], "slots": tuple(scaler["step"].get("slots", ()))})
+        self._refit: Forecaster | None = None
+        self._is_checked = False
+
+    def forecast(
+        self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}, refit: bool = True
+    ) -> tuple[pd.DataFrame, Dataset]:
+        """Past the end of the frame, the file or the training data; and the series as read."""
+        config = stored_trial(self._name, self._run.config(self._name), file, to_train=False).data
+        is_training_data = frame is None and "path" not in file
+        if not is_training_data:
+            config = replace(config, limit=None)
+        elif (frame := self._frame) is None:
+            require(
+                config.name != "frame",
+                "This run was trained on a frame. Give the data to continue.",
+            )
+            check_file_exists(replace(self._scored.trial, data=config))
+        dataset = self._read(config, frame)
+        for note in dataset.notes[1:]:
+            log.info("%s", note)
+        self._scored.places(dataset)
+        self.check_code()
+        forecaster = self._refit_for(dataset, is_training_data) if refit else None
+        return (forecaster or self._scored).forecast(dataset), dataset
+
+    def check_code(self) -> None:
+        if not self._is_checked:
+            check_code(self._run, self._name, self._scored.trial)
+            self._is_checked = True
+
+    def ensure_refit(self, engine: Any) -> None:
+        """For a trial that this very process has trained, or found up to date."""
+        if not self._stored_refit():
+            self._make_refit(self._read(self._scored.trial.data, self._frame), engine)
+
+    def _make_refit(self, dataset: Dataset, engine: Any = None) -> Forecaster:
+        """Trains on all of `dataset`, and stores the result."""
+        from rnn_jax.forecasting.refit import refit  # a stored refit needs no optimiser
+
+        record, folder = self._run.records[self._name], self._run.folder.trial(self._name)
+        initial = read_arrays(folder / INITIAL_WEIGHTS) if INITIAL in record.code else {}
+        log.info("Refitting trial %s on all the data. refit=false does without.", self._name)
+        own = refit(self._scored, dataset, record.best_epoch, initial, engine)
+        own.scaler["observed_until"] = dataset.clock[last_observed(dataset)].tolist()
+        text = np.frombuffer(json.dumps(own.scaler).encode(), np.uint8)
+        try:
+            write_arrays(folder / REFIT, own.weights | {_SCALER: text})
+        except WriteError as error:
+            log.warning(
+                "The refit cannot be stored (%s), so it will be made again.", error.strerror
+            )
+        self._refit, self._is_checked = own, True
+        return own
+
+    def _refit_for(self, dataset: Dataset, is_training_data: bool) -> Forecaster | None:
+        if self._run.folder.format == 1:
+            log.info(_WITHOUT_REFIT, "An earlier release stored this run")
+            return None
+        if not (own := self._refit or self._stored_refit()):
+            if not (training := self._training_data(dataset, is_training_data)):
+                log.warning(_WITHOUT_REFIT, "The training data is not at hand for a refit")
+                return None
+            own = self._make_refit(training)
+        places = own.places(dataset)
+        ends_earlier = (
+            dataset.clock[last_observed(dataset)] < np.array(own.scaler["observed_until"])[places]
+        )
+        if self._step.duration and (ends_earlier & (places >= 0)).any():
+            log.info(_WITHOUT_REFIT, "The refit has seen the steps that follow this data")
+            return None
+        return own
+
+    def _stored_refit(self) -> Forecaster | None:
+        if (path := self._run.folder.trial(self._name) / REFIT).exists():
+            with suppress(InputError):  # a damaged one is made again
+                weights = read_arrays(path)
+                scaler = json.loads(weights.pop(_SCALER).tobytes())
+                self._refit = replace(self._scored, weights=weights, scaler=scaler)
+        return self._refit
+
+    def _training_data(self, given: Dataset, is_training_data: bool) -> Dataset | None:
+        """As it is now, if it still holds the same series; or the given data, if that is it."""
+        config, series = self._scored.trial.data, self._scored.scaler["series"]
+        if not is_training_data and (self._frame is not None or config.name != "frame"):
+            with suppress(InputError):
+                if list((own := self._read(config, self._frame)).ids) == series:
+                    return own
+        if list(given.ids) != series:
+            return None
+        indicators = with_indicators(given, self._scored.scaler.get("levels", {}))
+        is_same = indicators.checksum() == self._run.records[self._name].data_checksum
+        return given if is_same or is_training_data else None
+
+    def _read(self, config: DataConfig, frame: pd.DataFrame | None) -> Dataset:
+        expected = Expected(self._step, self._scored.scaler.get("levels", {}))
+        dataset, _ = read_dataset(config, frame, expected)
+        require(
+            dataset.step == self._step,
+            f"The model was trained on steps of {self._step}, but this data has steps of "
+            f"{dataset.step}. Give data at the trained step, or resample finer data with data.step.",
+        )
+        return dataset
