@@ -58,7 +58,12 @@ def tune_jax() -> None:
 def quick_options() -> dict[str, Any]:
     """For code that runs too briefly to repay an optimising compiler."""
     options = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
-    return options | ({"xla_cpu_use_fusion_emitters": False} if _jaxlib_before(0, 11) else {})
+    return options | sooner_options()
+
+
+def sooner_options() -> dict[str, Any]:
+    """For hundreds of kernels: they compile in 0.6 of the time, and run a little slower."""
+    return {"xla_cpu_use_fusion_emitters": False} if _jaxlib_before(0, 11) else {}
 
 
 def cpu_options(small_products: bool) -> dict[str, Any]:

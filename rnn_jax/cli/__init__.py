@@ -42,7 +42,7 @@ rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [data.pa
     Scores the best trial on successive stretches of the test part, retrained for each if asked.""",
     "pretrain": """\
 rnn-jax pretrain out=FOLDER [model.KEY=VALUE ...] [train.KEY=VALUE ...] [seed=0]
-    Trains model=replay on simulated series, as for its shipped weights. The same command continues.""",
+    Trains model=replay on simulated series, as its shipped weights were. It can be continued.""",
     "inspect": """\
 rnn-jax inspect data.path=FILE [data.KEY=VALUE ...] [plot=FILE]
     Shows how a file is read: columns, step, gaps and periods, and a command that trains on it.""",

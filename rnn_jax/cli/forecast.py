@@ -26,7 +26,7 @@ def run(arguments: list[str]) -> None:
     if has_run:
         require(
             not Path(arguments[0]).is_file(),
-            f"{arguments[0]} is a file, not a run folder. To forecast it, write data.path= before it.",
+            f"{arguments[0]} is a file, not a run folder. To forecast it, write data.path=FILE.",
         )
         keys = [*(f"data.{key}" for key in _FILE_KEYS.split()), "trial", "refit", "config-dir"]
         options = key_values("forecast", arguments[1:], [*keys, "out", "plot"])

@@ -10,12 +10,13 @@ from rnn_jax.errors import require
 from rnn_jax.experiments.compose import Composer
 from rnn_jax.experiments.overrides import to_hydra
 
-_RECIPE = (
-    "model=replay model.pretrained=false train.optimizer=muon train.lr=4e-3 train.batch=48 "
-    "train.windows=48000 train.metric=mse train.epochs=100 train.patience=null train.schedule=linear "
-    "train.warmup=0.03 train.weight_decay=0.02 train.average=0 train.reweight_lr=1"
-)
-_TRAIN_KEYS = "optimizer lr batch windows epochs schedule warmup weight_decay average reweight_lr clip precision"
+_RECIPE = """
+    model=replay model.pretrained=false train.optimizer=muon train.lr=4e-3 train.batch=48
+    train.windows=48000 train.epochs=100 train.patience=null train.schedule=linear train.warmup=0.03
+    train.weight_decay=0.02 train.average=0 train.reweight_lr=1
+"""
+_TRAIN_KEYS = "optimizer lr batch windows epochs schedule warmup weight_decay average reweight_lr"
+_TRAIN_KEYS += " clip precision"
 _OF_FORECASTS = ("model.pretrained", "model.quantiles", "model.dates", "model.family")
 
 
@@ -32,8 +33,8 @@ def run(arguments: list[str]) -> None:
             key in ("seed", "data.history", "+without")
             or (section == "train" and name in _TRAIN_KEYS.split())
             or (section == "model" and name and key not in _OF_FORECASTS),
-            f"rnn-jax pretrain has no option '{key}'. It takes out, seed, data.history, engine.mode, "
-            f"+without, the network's model keys, and these of train: {_TRAIN_KEYS}.",
+            f"rnn-jax pretrain has no option '{key}'. It takes out, seed, data.history, "
+            f"engine.mode, +without, the network's model keys, and these of train: {_TRAIN_KEYS}.",
         )
     settings = dict(text.split("=") for text in _RECIPE.split()) | typed
     overrides = [to_hydra(f"{key}={value}", multirun=False) for key, value in settings.items()]

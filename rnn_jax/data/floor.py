@@ -5,7 +5,8 @@ from jaxtyping import Float
 
 from rnn_jax.io.series import Dataset
 
-LONG_HISTORY = 30  # observed values
+_LONG_HISTORY = 30  # observed values
+_MANY_ZEROS = 5  # show sooner that a series stops at zero
 
 
 def floors(dataset: Dataset) -> Float[np.ndarray, "steps targets"]:
@@ -16,5 +17,6 @@ def floors(dataset: Dataset) -> Float[np.ndarray, "steps targets"]:
         totals = flags.cumsum(axis=0, dtype=np.int32)
         return totals - (totals - flags)[starts]
 
-    is_bounded = (so_far(targets < 0) == 0) & (so_far(targets >= 0) >= LONG_HISTORY)
+    is_telling = (so_far(targets >= 0) >= _LONG_HISTORY) | (so_far(targets == 0) >= _MANY_ZEROS)
+    is_bounded = (so_far(targets < 0) == 0) & is_telling
     return np.where(is_bounded, np.float32(0), np.float32(-np.inf))

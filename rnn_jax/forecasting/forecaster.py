@@ -74,8 +74,8 @@ class Forecaster:
         if (places < 0).any() and not self.trial.model.reach.universal_history:
             unknown = dataset.ids[int(places.argmin())]
             raise InputError(
-                f"The model was not trained on series '{unknown}', and only model=replay forecasts "
-                f"new ones. {choices(unknown, known)}"
+                f"The model was not trained on series '{unknown}', and only model=replay "
+                f"forecasts new ones. {choices(unknown, known)}"
             )
         return places
 

@@ -13,13 +13,13 @@ from rnn_jax.data.problem import make_problem
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import SHARES
 from rnn_jax.evaluation.log_mean import FACTORS
-from rnn_jax.experiments.signals import stop_on_signals
 from rnn_jax.forecasting.forecaster import Forecaster
 from rnn_jax.io.series import Dataset
 from rnn_jax.models.base import Baseline, Weights
 from rnn_jax.store.arrays import scaler_text
 from rnn_jax.training.engine import Engine
 from rnn_jax.training.outcome import LastOutcome
+from rnn_jax.training.signals import stop_on_signals
 from rnn_jax.training.trial_state import TrialState
 
 _LATEST_SHARE = (0.875, 0.125, 0.0)  # for a baseline that cannot do without validation

@@ -124,7 +124,7 @@ class StoredTrial:
         return self._refit
 
     def _training_data(self, given: Dataset, is_training_data: bool) -> Dataset | None:
-        """As it is now, if it still holds the same series; or the given data, if that is it."""
+        """As it is now, if it has the same series; or else the given data, if that is it."""
         config, series = self._scored.trial.data, self._scored.scaler["series"]
         if not is_training_data and (self._frame is not None or config.name != "frame"):
             with suppress(InputError):

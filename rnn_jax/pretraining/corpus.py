@@ -44,7 +44,7 @@ class Corpus(NamedTuple):
 
 
 def _plan(windows: int) -> list[tuple[Family, int, int]]:
-    """Each series' family, length and windows. All epochs share them, and so their compiled code."""
+    """Each series' family, length and windows. Epochs share them, and so their compiled code."""
     rng, plan = np.random.default_rng(0), []
     shares = np.cumsum([0, *(family.share for family in FAMILIES)])
     for family, left in zip(

@@ -12,13 +12,13 @@ from rnn_jax.config.run import EngineConfig
 from rnn_jax.config.trial import ALL_TRAINING, Trial
 from rnn_jax.errors import require
 from rnn_jax.evaluation.ensemble import SHARES
-from rnn_jax.experiments.signals import stop_on_signals
 from rnn_jax.pretraining.corpus import simulated_corpus
 from rnn_jax.store.arrays import read_arrays, write_arrays
 from rnn_jax.store.files import csv_text, read_json, write_atomically, write_json
 from rnn_jax.store.folder import CHECKPOINT, exclusive
 from rnn_jax.training.engine import Engine
 from rnn_jax.training.outcome import LastOutcome
+from rnn_jax.training.signals import stop_on_signals
 from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)

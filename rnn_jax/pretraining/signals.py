@@ -57,7 +57,7 @@ class Signals:
         return x[-self.length :] / x.std()
 
     def trend(self, scale: float) -> np.ndarray:
-        """It rises more often than it falls, by about 1 in `scale` steps, and may break or level."""
+        """It mostly rises, by about 1 in `scale` steps, and may break or level."""
         slope = np.full(self.length, abs(self.rng.standard_normal()) * (1 - 2 * self.chance(0.22)))
         if self.chance(0.8):
             slope += self.wander(scale * self.size(0.7, 20)) * self.size(0.1, 1.5)
@@ -88,7 +88,7 @@ class Signals:
         return self.rng.choice(levels, spell[-1] + 1)[spell]
 
     def profile(self, period: float) -> np.ndarray:
-        """One cycle, with mean 0: harmonics, peaks, a pulse, a sawtooth, or a value for each step."""
+        """One cycle, with mean 0: harmonics, peaks, a pulse, a sawtooth, or free values."""
         count, kind = round(period), self.rng.random()
         phase = (np.arange(count) / count + self.rng.random()) % 1
         if kind < (0.4 if count <= 13 else 0.06):

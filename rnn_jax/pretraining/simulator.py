@@ -1,7 +1,6 @@
 """Simulated series: all that the pretrained forecaster has ever seen."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -159,6 +158,8 @@ def intermittent(draw: Signals, cycles: Cycles) -> np.ndarray:
     rate = np.exp(level.clip(-6, 4)) * draw.size(0.05, 3)
     if draw.chance(0.25):
         rate *= draw.regimes(draw.length * draw.size(0.1, 1)) > -0.5
+    if draw.chance(0.3):  # launched late
+        rate *= draw.time > draw.between(0, 0.9) * draw.length
     counts = _counts(draw, rate)
     return (
         counts * draw.rng.gamma(draw.size(0.7, 10), size=draw.length)
@@ -241,7 +242,7 @@ class Family(NamedTuple):
     cycles: Cycles  # the calendar's
     lengths: tuple[int, int]
     horizons: tuple[int, ...]
-    kinds: dict[Callable[[Signals, Cycles], np.ndarray], int]  # and their odds
+    kinds: dict[Any, int]  # functions such as `daily`, and their odds
 
     def simulate(self, rng: np.random.Generator, length: int) -> np.ndarray:
         odds, draw = np.cumsum(list(self.kinds.values())), Signals(rng, length)
@@ -249,16 +250,16 @@ class Family(NamedTuple):
         return _with_gaps(draw, y) if draw.chance(0.12) else y
 
 
-_SLOW = {economic: 88, prices: 4, intermittent: 5, outbreak: 3}
+_SLOW = {economic: 88, prices: 4, intermittent: 5}
 _DAILY = {daily: 60, prices: 12, outbreak: 14, intermittent: 7, sensor: 5, clockwork: 2}
 _FAST = {intraday: 72, clockwork: 16, sensor: 8, intermittent: 3, prices: 1}
 _ANY = {clockwork: 55, sensor: 30, economic: 5, prices: 4, intermittent: 3, outbreak: 3}
 
 FAMILIES = (
-    Family(0.09, (), (12, 70), (6, 6, 10), _SLOW | {intermittent: 1}),
+    Family(0.09, (), (12, 70), (6, 6, 10), _SLOW | {intermittent: 1, outbreak: 2}),
     Family(0.09, (4,), (16, 160), (8, 8, 12), _SLOW | {intermittent: 1}),
     Family(0.22, (12,), (24, 500), (12, 18, 24), _SLOW | {intermittent: 12}),
-    Family(0.08, (YEAR / 7,), (50, 900), (8, 13, 13, 52), _SLOW | {prices: 12}),
+    Family(0.08, (YEAR / 7,), (50, 900), (8, 13, 13, 52), _SLOW | {prices: 12, outbreak: 3}),
     Family(0.09, (7, YEAR), (40, 400), (14, 30, 60), _DAILY),
     Family(0.08, (7, YEAR), (400, 3000), (14, 30, 60, 120), _DAILY | {outbreak: 0, daily: 90}),
     Family(0.02, (5, YEAR * 5 / 7), (100, 1500), (10, 30), {prices: 70, daily: 30}),

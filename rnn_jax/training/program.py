@@ -11,7 +11,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from rnn_jax.compiler import compiled, cpu_options, numerics
+from rnn_jax.compiler import compiled, cpu_options, numerics, sooner_options
 from rnn_jax.models.base import Weights
 from rnn_jax.training.background import in_background
 from rnn_jax.training.compile_key import Hyperparameters
@@ -39,6 +39,7 @@ class Program:
         self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * batch)
         self._replays = on_cpu and placement.mode != "split"  # the trace fits as it is
         self._options = cpu_options(self._has_small_products) if on_cpu else {}
+        self._options |= sooner_options() if on_cpu and self.key.model.compiles_slowly else {}
 
     @property
     def _has_small_products(self) -> bool:

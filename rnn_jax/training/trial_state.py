@@ -47,7 +47,7 @@ class TrialState:
 
     @property
     def best_epoch(self) -> int:
-        """The epoch whose weights are kept, or 0 for the initial ones; in an ensemble, the latest."""
+        """That of the kept weights, or 0 for the initial ones; in an ensemble, the latest."""
         return int(self._best_epochs.max()) if self.curve else 0
 
     @property

@@ -19,9 +19,9 @@ from rnn_jax.config.run import ClusterConfig, EngineConfig
 from rnn_jax.errors import InputError
 from rnn_jax.experiments.executors.worker import Assignment, Worker, raise_for
 from rnn_jax.experiments.recorder import Recorder
-from rnn_jax.experiments.signals import stop_on_signals
 from rnn_jax.store.workers import Workers
 from rnn_jax.training.engine import populations
+from rnn_jax.training.signals import stop_on_signals
 from rnn_jax.training.trial_state import TrialState
 
 

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from rnn_jax.config.run import EngineConfig
 from rnn_jax.experiments.recorder import Recorder
-from rnn_jax.experiments.signals import stop_on_signals
 from rnn_jax.training.engine import Engine
+from rnn_jax.training.signals import stop_on_signals
 from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)

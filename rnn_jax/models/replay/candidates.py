@@ -25,7 +25,7 @@ _MOST_RATIO = 8.0
 class Candidates(NamedTuple):
     forecasts: Float[Array, "rows origins ahead candidates"]  # less the last value; 0 if unusable
     usable: Bool[Array, "rows origins ahead candidates"]
-    scatter: Float[Array, "rows origins ahead slots"]  # how much the cycles disagree
+    scatter: Float[Array, "rows origins ahead _"]  # how much the cycles disagree, in each form
     cycles: Float[Array, "rows origins ahead slots"]  # how many there are
 
 
@@ -55,13 +55,29 @@ def candidates(
         is_usable = (weights.sum(axis=1) > 0) & (summary[COLUMNS.extremes.start] >= zero)
         return zero + (now - zero) * _mean(ratios, weights), is_usable
 
+    # What followed the origin's phase in each cycle, and how that phase compared with this one.
+    change, rise, steady = target - anchor, target - anchor_level, _STEADY * stop_gradient(paired)
+    unlike = (anchor - anchor_level) - (last - level)[:, None]
+    distance = abs(unlike) + 0.3 * abs(anchor_level - level[:, None])
+    similar = _STEADY * paired / (0.1 + distance / (_mean(distance, steady)[:, None] + least)) ** 2
+    change_miss, rise_miss, unlike_miss, raw_miss = (
+        x - _mean(x, steady)[:, None] for x in (change, rise, unlike, target)
+    )
+    size = _mean(abs(unlike_miss) + abs(rise_miss), steady)[:, None] + least
+    variance = _mean((unlike_miss / size) ** 2, steady)
+    slope = (_mean(unlike_miss / size * (rise_miss / size), steady) + 0.02) / (variance + 0.04)
+    similar, slope = computed_once((similar, slope.clip(-0.5, 2)))
+    scatters = [scatter, *(_mean(abs(x), steady) for x in (change_miss, rise_miss, raw_miss))]
+
     has_one, has_pair = alone.sum(axis=1) > 0, paired.sum(axis=1) > 0
     profile, profile_now = read["target_profile"][:, 0], read["anchor_profile"][:, 0]
     replays = [
         *((_mean(target, w), has_one) for w in single),
-        *((last + _mean(target - anchor, w), has_pair) for w in both),
-        *((level + _mean(target - anchor_level, w), has_pair) for w in both),
+        *((last + _mean(change, w), has_pair) for w in both),
+        *((level + _mean(rise, w), has_pair) for w in both),
         *(ratio(anchor, last, w) for w in both[:2]),
+        (last + _mean(change, similar), has_pair),
+        (level + _mean(rise, steady) - slope * _mean(unlike, steady), has_pair),  # a regression
         ratio(anchor_level, level, both[1]),
         ratio(read["target_level"], level, single[1]),
         ratio(read["target_level"], level, single[2]),
@@ -75,8 +91,14 @@ def candidates(
     usable = jnp.concatenate(
         [jnp.ones(plain.shape, bool), *(is_usable for _, is_usable in replays)]
     )
-    parts = jnp.where(usable, forecasts - last, 0), usable, scatter, alone.sum(axis=1)
-    return Candidates(*(jnp.moveaxis(part, 0, -1) for part in computed_once(parts)))
+    parts = (
+        jnp.where(usable, forecasts - last, 0),
+        usable,
+        jnp.concatenate(scatters),
+        alone.sum(axis=1),
+    )
+    forecasts, *rest = (jnp.moveaxis(part, 0, -1) for part in computed_once(parts))
+    return Candidates(forecasts, *stop_gradient(rest))
 
 
 def _mean(x: ByCycle, weights: ByCycle) -> Float[Array, "slots rows origins ahead"]:

@@ -24,7 +24,7 @@ class Covariates(nn.Module):
     def __call__(
         self, past: Mapping[str, Array], following: Mapping[str, Array]
     ) -> tuple[Float[Array, "rows history width"], Float[Array, "rows origins ahead width"]]:
-        """A step ahead is read with the same phase of the last cycles, whose effects are replayed."""
+        """A step ahead comes with its phase of the last cycles, whose effects are replayed."""
         dates = nn.Embed(_DATES, _DATE_WIDTH, embedding_init=nn.initializers.zeros, name="dates")
 
         def read(half: str, own: Mapping[str, Array], axes: int, width: int) -> Array:

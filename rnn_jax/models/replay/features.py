@@ -1,4 +1,4 @@
-"""What the replay network reads: for any origin and step ahead, the same phase in earlier cycles."""
+"""What the replay network reads: for any origin and step, the same phase in earlier cycles."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import numpy as np
 from rnn_jax.data.calendar import day_of_year, usable_cycles, weekday_of_month
 from rnn_jax.data.features import Features, Queries, Scaled, Window
 from rnn_jax.data.fill import find_gaps, hold
-from rnn_jax.data.floor import LONG_HISTORY
 from rnn_jax.data.local_scale import Array
 from rnn_jax.models.replay.periods import SLOTS, own_period, slots_for
 from rnn_jax.models.replay.summaries import COLUMNS, cycle_lag, smoothing_window, summarise
@@ -18,6 +17,7 @@ GAP_BITS = 15  # a step's place in its gap, and the gap's length, share one inte
 _ORIGINS, _STEPS_AHEAD = 12, 4  # that a window is trained on
 _WARM_SHARE = 0.35  # of the history is read before the first of them
 _COMPARED_SLOTS = 2  # whose last cycle's covariates are read beside those of the forecast step
+_BOUNDED_AGE = 8
 _MOST_COVARIATE = 8  # in scaled units
 
 
@@ -200,6 +200,6 @@ def _covariates(data: Scaled, dates: bool) -> dict[str, np.ndarray]:
 
 
 def is_bounded(features: dict[str, Array]) -> Array:
-    """By row and origin: has a long history never been negative?"""
+    """By row and origin: has the series never been negative?"""
     low = features["next/summary"][..., COLUMNS.extremes.start]
-    return (low >= features["zero"]) & (features["next/age"] >= LONG_HISTORY - 1)
+    return (low >= features["zero"]) & (features["next/age"] >= _BOUNDED_AGE)

@@ -18,6 +18,7 @@ from rnn_jax.models.replay.covariates import Covariates
 from rnn_jax.models.replay.features import CYCLES, GAP_BITS, is_bounded
 from rnn_jax.models.replay.head import KNOTS, MEDIAN, NORMAL_SCORES
 from rnn_jax.models.replay.model import Replay
+from rnn_jax.models.replay.periods import SLOTS
 from rnn_jax.models.replay.summaries import COLUMNS, LAGS
 from rnn_jax.models.reweighting import REWEIGHT_PREFIX, Context
 
@@ -101,7 +102,7 @@ class ReplayNetwork(nn.Module):
             scaled,
             abs(scaled),
             _soft((change - summary[..., COLUMNS.slopes]) / unit),
-            _soft(tried.scatter[:, :, 0] / unit),
+            _soft(tried.scatter[:, :, 0, :SLOTS] / unit),
             jnp.minimum(tried.cycles[:, :, 0], 2) / 2,
             _soft((features["value"] - features["zero"])[..., None] / unit / 4),
             (features["value"] == features["zero"])[..., None],
@@ -167,9 +168,17 @@ class ReplayNetwork(nn.Module):
 
         shared = _rows(dense(2 * width, "modulate"), self._at_origin(features, state, record))
         shift, gate = jnp.split(shared[:, :, None], 2, axis=-1)
+        # Candidates are seen from a first blend by their records, or they would all look alike.
+        record, seen = record[:, :, None], stop_gradient(forecasts)
+        merit = offered.usable * (record.min(axis=-1, keepdims=True) / record) ** 2 + 1e-12
+        merit /= merit.sum(axis=-1, keepdims=True)
+        blend = jnp.sum(merit * seen, axis=-1, keepdims=True)
+        doubt = jnp.sum(merit * (abs(seen - blend) + record / 2), axis=-1, keepdims=True)
         x = _joined(
-            _soft(forecasts / usual),
-            _soft(offered.scatter / usual),
+            _soft((seen - blend) / doubt) * offered.usable,
+            _soft(blend / usual),
+            jnp.log(doubt / usual).clip(-6, 3) / 2,
+            jnp.log(offered.scatter / doubt + 0.03).clip(max=4) / 2,
             offered.cycles / 4,
             jnp.cos(phase),
             jnp.log1p(ahead / periods.clip(1)) * (periods > 0),
@@ -183,7 +192,7 @@ class ReplayNetwork(nn.Module):
         def output(name: str, size: int) -> Array:
             return _rows(nn.Dense(size, kernel_init=_SMALL, name=name), z)
 
-        count, trends, record = forecasts.shape[-1], drifts.shape[-1], record[:, :, None]
+        count, trends = forecasts.shape[-1], drifts.shape[-1]
         sizes = np.cumsum([trends + 1, 1, 1, 3, 1])
         trend, gain, strictness, spreads, bias, gaps = jnp.split(
             output("shape", sizes[-1] + len(KNOTS) - 1), sizes, axis=-1
@@ -206,7 +215,7 @@ class ReplayNetwork(nn.Module):
             drifts, nn.softmax(trend + 3 * (np.arange(trends + 1) == trends))[..., :-1]
         )
         if covariates.ndim > 1:  # each may also move the forecast directly, as in a regression
-            slopes = 1 + _rows(dense(_EFFECTS, "covariate_slopes"), stop_gradient(z)) / 4
+            slopes = 1 + _rows(dense(_EFFECTS, "covariates_slopes"), stop_gradient(z)) / 4
             centre += usual * jnp.mean(covariates[..., width:] * slopes, axis=-1, keepdims=True)
         quantiles = centre + spread * _rows(lambda g: g @ _SUMS, jnp.exp(gaps.clip(-8, 4)))
 
