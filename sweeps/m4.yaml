@@ -1,8 +1,9 @@
-# The default forecaster on M4 Hourly. Its 350,000 values need next to no regularisation.
+# The periodic forecaster on M4 Hourly. Its 350,000 values need next to no regularisation.
 #   rnn-jax train -m sweep=m4
 hydra:
   sweeper:
     params:
+      model: periodic
       data: m4_hourly
       data.transform: log
       model.dropout: 0

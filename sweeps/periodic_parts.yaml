@@ -1,4 +1,4 @@
-# Switches off each ingredient of the default forecaster, one at a time.
+# Switches off each ingredient of the periodic forecaster, one at a time.
 #   rnn-jax train -m sweep=periodic_parts
 hydra:
   sweeper:

@@ -1,6 +1,5 @@
 """Forecasts with a network's stored weights, once it is known to compute what it was trained as."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -18,6 +17,7 @@ from rnn_jax.models.base import Weights, Windows
 from rnn_jax.resources import usable_cores
 from rnn_jax.store.provenance import users_code
 from rnn_jax.store.run import Run
+from rnn_jax.training.background import mapped_ahead
 from rnn_jax.training.forward import forecasts_of, forward, head_for, padded_chunks
 from rnn_jax.training.placement import usable_devices
 
@@ -50,8 +50,7 @@ class StoredNetwork:
 
         first, *rest = padded_chunks(windows.origins, 2 if count <= 2 else _CHUNK)
         compiles = on_chunk(first)
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            return np.concatenate([compiles, *pool.map(on_chunk, rest)])
+        return np.concatenate([compiles, *mapped_ahead(on_chunk, rest, usable_cores())])
 
     @numerics()
     def on_batch(self, batch: Batch, spec: WindowSpec, is_brief: bool = True) -> np.ndarray:

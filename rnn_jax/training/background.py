@@ -1,9 +1,10 @@
 """Long calls that cannot be interrupted run aside, so that a signal need not wait for them."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -27,3 +28,17 @@ def ends_before(interrupted: threading.Event, *futures: Future) -> bool:
         if interrupted.is_set():
             return False
     return True
+
+
+def mapped_ahead(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Iterator[T]:
+    """`map` on several threads, which run only a little ahead so that results do not pile up."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[T]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

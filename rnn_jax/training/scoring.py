@@ -11,6 +11,7 @@ from rnn_jax.config.trial import Trial
 from rnn_jax.evaluation.attention import AttentionSummary, reweighting_arrays
 from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
 from rnn_jax.evaluation.metrics import Validation
+from rnn_jax.training.background import mapped_ahead
 from rnn_jax.training.debugging import first_nan
 from rnn_jax.training.forward import forecasts_of, head_for, padded_chunks
 from rnn_jax.training.optimizers import Optimizer
@@ -19,6 +20,7 @@ from rnn_jax.training.program import Program
 from rnn_jax.training.step import State
 from rnn_jax.training.trial_state import Epoch, TrialState
 
+_MANY_CHUNKS = 128  # are worth the cores that a lone trial leaves idle
 _LUCK = 0.3  # the share by which one window's error may differ between two similar forecasters
 
 
@@ -114,8 +116,14 @@ class Scoring:
         predict = self._program.executable("predict", len(params)).result()
         chunks: list[np.ndarray] = []
         logs: dict[str, Any] = {}
-        for some, padded in padded_chunks(origins, self._program.chunk):
-            raw, sown = predict(params, self._hyper, self._arrays, padded)
+        pieces = list(padded_chunks(origins, self._program.chunk))
+        threads = self._program.placement.workers if len(pieces) > _MANY_CHUNKS and not brief else 1
+
+        def on_piece(piece: tuple[np.ndarray, np.ndarray]) -> Any:
+            return jax.block_until_ready(predict(params, self._hyper, self._arrays, piece[1]))
+
+        outputs = mapped_ahead(on_piece, pieces, threads)
+        for (some, padded), (raw, sown) in zip(pieces, outputs, strict=True):
             chunks.append(np.asarray(raw)[:, :, : len(some)])
             for name, value in sown.logs.items():
                 logs[name] = logs.get(name, 0) + np.asarray(value) * (len(some) / len(origins))
