@@ -1,6 +1,5 @@
 """Cuts the series in time order, and lists the windows that belong to each part."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from rnn_jax.config.trial import ALL_TRAINING, DataConfig
-from rnn_jax.errors import InputError, require
+from rnn_jax.errors import require
 from rnn_jax.io.series import Dataset
 
 PART_NAMES = ("training", "validation", "test")
@@ -30,23 +29,21 @@ class Origins(NamedTuple):
 
 
 def with_feasible_split(config: DataConfig, dataset: Dataset) -> DataConfig:
-    """Series too short for the default's three parts lose the test part, and then validation."""
+    """Series that cannot fill the default's three parts lose the test part, and then validation."""
     if config.split != DataConfig.split or config.folds > 1:
         return config
     horizon = config.horizon or 1
-    two_parts = replace(config, split=(-1, horizon, 0), split_by=config.splits_by)
+    two_parts = replace(config, split=(-1, horizon, 0))
     for own, least_training in ((config, horizon), (two_parts, max(horizon, _FEW_STEPS))):
-        with suppress(InputError):  # a series may be shorter than the horizon
-            parts = split_parts(dataset, own)
-            train, valid, test = (_longest(dataset, parts == part) for part in (TRAIN, VALID, TEST))
-            if train > least_training and valid >= horizon and test >= horizon * own.tests:
-                return own
-    return replace(config, split=ALL_TRAINING, split_by=config.splits_by)
+        parts = split_parts(dataset, own)
+        train, *scored = (_steps(dataset, parts == part) for part in range(2 + own.tests))
+        if train.max() > least_training and all((s[train > 0] >= horizon).any() for s in scored):
+            return own
+    return replace(config, split=ALL_TRAINING)
 
 
-def _longest(dataset: Dataset, steps: np.ndarray) -> int:
-    """The most of these steps in one series."""
-    return int(np.bincount(dataset.series[steps], minlength=1).max())
+def _steps(dataset: Dataset, chosen: np.ndarray) -> Int[np.ndarray, " series"]:
+    return np.bincount(dataset.series[chosen], minlength=len(dataset.ids))
 
 
 def split_parts(dataset: Dataset, config: DataConfig) -> Int[np.ndarray, " steps"]:
@@ -71,6 +68,9 @@ def _cuts(lengths: np.ndarray, config: DataConfig) -> Int[np.ndarray, "series 3"
     if not config.splits_in_steps:
         shares = np.array([split[0], split[0] + split[1], 1])
         return np.floor(lengths[:, None] * shares + 1e-9).astype(int)
+    if split[0] < 0 and not config.tests:  # a series too short to validate is all for training
+        training = np.where(lengths > split[1], lengths - int(split[1]), lengths)
+        return np.column_stack([training, lengths, lengths])
     require(
         sum(map(abs, split)) <= lengths.min(),
         f"data.split asks for {sum(map(abs, split)):.0f} steps, but the series has "
@@ -133,7 +133,7 @@ def find_origins(
     inside = (series[:count] == series[horizon:]) & (parts[1 : count + 1] == parts[horizon:])
     known = np.cumsum(usable)
     has_target = known[horizon:] > known[:count]
-    train_steps = np.bincount(series[parts == TRAIN], minlength=len(dataset.ids))
+    train_steps = _steps(dataset, parts == TRAIN)
     needed = np.minimum(history, np.maximum(1, (train_steps - horizon) // 2))
     trainable = has_target & (dataset.positions + 1 >= needed[series])[:count]
 
@@ -141,7 +141,7 @@ def find_origins(
         name, belongs = PART_NAMES[part], inside & (parts[horizon:] == part)
         require(
             belongs.any(),
-            f"The series is too short: its {name} part has {_longest(dataset, parts == part)} "
+            f"The series is too short: its {name} part has {_steps(dataset, parts == part).max()} "
             f"steps, too few for a window with horizon {horizon}. Lower data.horizon, change "
             "data.split, or give more rows.",
         )

@@ -166,9 +166,11 @@ class Planner:
             self.say(line)
         self.say("; ".join(filter(None, sizes)))
         if config.tests and not problem.config.tests:
+            is_ragged = len(set(dataset.ticks[dataset.bounds[:-1]])) > 1
+            apart = ", or too far apart in time (data.split_by=series ignores their dates)"
             self._warn(
-                "The series is too short for training, validation and test parts at horizon "
-                f"{problem.spec.horizon}, so it gets a forecast but no test score."
+                "There is a forecast, but no test score: for three parts at horizon "
+                f"{problem.spec.horizon}, the series are too short{apart if is_ragged else ''}."
             )
         return problem
 

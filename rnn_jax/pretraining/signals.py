@@ -61,7 +61,7 @@ class Signals:
         slope = np.full(self.length, abs(self.rng.standard_normal()) * (1 - 2 * self.chance(0.22)))
         if self.chance(0.8):
             slope += self.wander(scale * self.size(0.7, 20)) * self.size(0.1, 1.5)
-        for _ in range(self.rng.poisson(0.4)):
+        for _ in range(self.rng.poisson(0.6)):
             slope[self.rng.integers(self.length) :] *= self.rng.normal(0.4, 0.9)
         if self.chance(0.12):
             slope *= 2 / np.cosh((self.time / self.length - self.rng.random()) * self.size(2, 10))
