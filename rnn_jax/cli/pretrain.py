@@ -17,7 +17,13 @@ _RECIPE = """
 """
 _TRAIN_KEYS = "optimizer lr batch windows epochs schedule warmup weight_decay average reweight_lr"
 _TRAIN_KEYS += " clip precision"
-_OF_FORECASTS = ("model.pretrained", "model.quantiles", "model.dates", "model.family")
+_OF_FORECASTS = (
+    "model.pretrained",
+    "model.quantiles",
+    "model.dates",
+    "model.date_penalty",
+    "model.family",
+)
 
 
 def run(arguments: list[str]) -> None:

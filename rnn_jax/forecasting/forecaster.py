@@ -1,6 +1,6 @@
 """Forecasts past the end of any series, with one set of weights and its preprocessing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,7 @@ class Forecaster:
     weights: Weights
     scaler: dict[str, Any]  # as in scaler.json
     format: int  # that of its run folder
+    executables: dict[Any, Any] = field(default_factory=dict)
 
     def forecast(self, dataset: Dataset) -> pd.DataFrame:
         """The next `horizon` steps of each series, in the data's units."""
@@ -63,7 +64,7 @@ class Forecaster:
             rows[quantile_column(level)] = self.trial.constrain(unscale(at))
         require(
             np.isfinite(rows["forecast"]).all(),
-            "The forecast is not finite: the data is far from what was trained on. Check its units.",
+            "The forecast is not finite: the data is far from the training data. Check its units.",
         )
         return rows
 
@@ -71,7 +72,7 @@ class Forecaster:
         """Each series' place among those trained on, or -1 if the model can do without."""
         known = self.scaler["series"]
         places = pd.Index(known, dtype="str").get_indexer(dataset.ids)
-        if (places < 0).any() and not self.trial.model.reach.universal_history:
+        if (places < 0).any() and not self._is_universal:
             unknown = dataset.ids[int(places.argmin())]
             raise InputError(
                 f"The model was not trained on series '{unknown}', and only model=replay "
@@ -79,12 +80,16 @@ class Forecaster:
             )
         return places
 
+    @property
+    def _is_universal(self) -> bool:
+        return bool(self.trial.model.reach.universal_history)
+
     @cached_property
     def _network(self) -> StoredNetwork:
-        return StoredNetwork(self.trial, self.weights, self.scaler["change"])
+        return StoredNetwork(self.trial, self.weights, self.scaler["change"], self.executables)
 
     def _preprocessing(self, dataset: Dataset, places: np.ndarray) -> Preprocessing:
-        if not self.trial.model.reach.universal_history:
+        if not self._is_universal:
             return stored_preprocessing(self.scaler, self.trial.data, places)
         # Static and categorical covariates have one scale for all series, which a new one shares.
         scales = np.array([self.scaler["centre"], self.scaler["spread"]])
@@ -109,6 +114,6 @@ class Forecaster:
             replayed &= dataset.positions + 1 >= (config.history or 1)
             origins = np.flatnonzero((to_end == 0) | replayed)
         future = len(dataset.future) if self.format > 1 else 0  # see `flat_features`
-        short = arrays.are_short(origins, config.history or 1)
+        short = self._is_universal or arrays.are_short(origins, config.history or 1)
         spec = window_spec(config, len(dataset.targets), short, future)._replace(features=features)
         return Windows(arrays, spec, origins.astype(np.int32))

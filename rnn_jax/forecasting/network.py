@@ -27,15 +27,17 @@ _TOLERANCES = {"float32": 1e-3, "tensorfloat32": 0.02, "bfloat16": 0.1}  # of sc
 
 
 class StoredNetwork:
-    """It keeps its compiled code for the next forecast of the same shape."""
+    """`executables` keeps compiled code, which any weights of the same model can share."""
 
-    def __init__(self, trial: Trial, weights: Weights, change: Any) -> None:
+    def __init__(
+        self, trial: Trial, weights: Weights, change: Any, executables: dict[Any, Any]
+    ) -> None:
         self._model: Any = trial.model
         own = {k: w for k, w in weights.items() if k != SHARES and not k.startswith("calibration/")}
         constants = unflatten_dict(own, sep="/"), np.array(change, np.float32)
         self._constants = jax.device_put(constants, usable_devices()[0])
         self._train, self._shares = trial.train, weights.get(SHARES, np.ones(1))
-        self._executables: dict[Any, Any] = {}
+        self._executables = executables
 
     def predict(self, windows: Windows) -> np.ndarray:
         """Scaled forecasts of shape (windows, 1 + levels, horizon, targets).
@@ -68,7 +70,7 @@ class StoredNetwork:
         return blend(forecasts_of(head, outputs, self._model.levels), self._shares)
 
 
-def check_code(run: Run, name: str, trial: Trial) -> None:
+def check_code(run: Run, name: str, trial: Trial, executables: dict[Any, Any]) -> None:
     """Refuses a trial whose network, or whose user's baseline, head or features, has changed."""
 
     def changed(cause: str) -> InputError:
@@ -83,7 +85,7 @@ def check_code(run: Run, name: str, trial: Trial) -> None:
     if not (probe := stored_probe(run.arrays(name, probe=True))):
         return
     scaler, config = run.scaler(name), trial.data
-    network = StoredNetwork(trial, run.weights(name), scaler["change"])
+    network = StoredNetwork(trial, run.weights(name), scaler["change"], executables)
     future = len(scaler["columns"]) - probe[0].values.shape[-1]
     spec = window_spec(config, len(scaler["change"]), probe[0].present is not None, future)
     spec = spec._replace(features=trial.model.features(config))

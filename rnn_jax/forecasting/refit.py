@@ -8,7 +8,7 @@ import numpy as np
 
 from rnn_jax.config.parse import resolved
 from rnn_jax.config.part import with_children
-from rnn_jax.config.trial import ALL_TRAINING, RemoveConfig
+from rnn_jax.config.trial import ALL_TRAINING, RemoveConfig, TrainConfig
 from rnn_jax.data.problem import make_problem
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import SHARES
@@ -32,7 +32,7 @@ def refit(
     initial: Weights,
     engine: Engine | None,
 ) -> Forecaster:
-    """`epochs` is a network's best one. Its learning rate's schedule is shrunk to that."""
+    """`epochs` is a network's best one."""
     trial, model = resolved(scored.trial), scored.trial.model
     validates = isinstance(model, Baseline) and model.tunes and not model.keeps_choices
     split: tuple[float, ...] = ALL_TRAINING
@@ -44,7 +44,7 @@ def refit(
     if not validates:
         initial = scored.weights if isinstance(model, Baseline) else initial
         problem = replace(problem, origins=problem.origins._replace(valid=problem.origins.test))
-    trial = replace(trial, data=data, train=with_children(trial.train, {"epochs": epochs}))
+    trial = replace(trial, data=data, train=_cut_short(trial.train, epochs))
 
     engine = engine or Engine()
     engine.observer = kept = LastOutcome()
@@ -58,6 +58,15 @@ def refit(
             scored.weights, model.levels, _shrinkage(scored.scaler, scaler)
         )
     return replace(scored, weights=weights, scaler=scaler)
+
+
+def _cut_short(train: TrainConfig, epochs: int | None) -> TrainConfig:
+    """The learning rate rises as it did, and its schedule then ends with these epochs."""
+    if not (epochs and train.epochs):
+        return with_children(train, {"epochs": epochs})
+    warmup = train.warmup * train.epochs / epochs
+    changes = {"epochs": epochs, "warmup": min(warmup, 0.999), "lr": train.lr / max(warmup, 1)}
+    return with_children(train, changes)
 
 
 def _shrinkage(old: dict[str, Any], new: dict[str, Any]) -> np.ndarray:

@@ -70,7 +70,7 @@ class StoredTrial:
 
     def check_code(self) -> None:
         if not self._is_checked:
-            check_code(self._run, self._name, self._scored.trial)
+            check_code(self._run, self._name, self._scored.trial, self._scored.executables)
             self._is_checked = True
 
     def ensure_refit(self, engine: Any) -> None:
@@ -142,6 +142,6 @@ class StoredTrial:
         require(
             dataset.step == self._step,
             f"The model was trained on steps of {self._step}, but this data has steps of "
-            f"{dataset.step}. Give data at the trained step, or resample finer data with data.step.",
+            f"{dataset.step}. Give data at that step, or resample finer data with data.step.",
         )
         return dataset

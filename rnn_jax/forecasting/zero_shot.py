@@ -27,6 +27,8 @@ DATA_KEYS = [key for key in keys_of(ReadConfig) if key not in ("name", "source",
 DATA_KEYS += ["horizon", "period"]
 _HORIZON_WITHOUT_CYCLE = 12
 
+_executables: dict[Any, Any] = {}  # one for each horizon and number of targets, in two sizes
+
 
 def zero_shot(
     frame: pd.DataFrame | None, data: Mapping[str, Any], quantiles: Any = None
@@ -50,7 +52,7 @@ def zero_shot(
     assert model.pretrained_file
     weights = read_arrays(model.pretrained_file)
     forecaster = Forecaster(
-        Trial(data=config, model=model), weights, _blank_scaler(dataset), FORMAT
+        Trial(data=config, model=model), weights, _blank_scaler(dataset), FORMAT, _executables
     )
     return forecaster.forecast(dataset), dataset, config
 

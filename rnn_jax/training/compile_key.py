@@ -34,8 +34,8 @@ class CompileKey:
     def of(cls, trial: Trial, problem: Problem) -> "CompileKey":
         leaves, structure = jax.tree.flatten(problem.arrays)
         arrays = (structure, *(leaf.shape for leaf in leaves))
-        # Rounded up, so that problems that differ by a few windows share their code.
-        windows = 1 << (trial.train.epoch_windows(len(problem.origins.train)) - 1).bit_length()
+        # Room for a window at every step, so that other splits and the refit share their code.
+        windows = 1 << (trial.train.epoch_windows(len(problem.arrays.series)) - 1).bit_length()
         model = with_children(trial.model, {"name": ""})
         train = with_children(trial.train, _DEFAULTS | {"batch": min(trial.train.batch, windows)})
         model, train = (map_traced(lambda *_: 0.0, node, "") for node in (model, train))

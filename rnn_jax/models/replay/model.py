@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from rnn_jax.config.kinds import CellPart, HeadPart, ReweightingParts
+from rnn_jax.config.settings import Traced
 from rnn_jax.config.trial import DataConfig, Reach, Trial, Unused
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import WindowSpec
@@ -24,6 +25,7 @@ class Replay(RecurrentModel):
     decoder: int = 128
     replays: bool = True
     dates: bool = True
+    date_penalty: Traced = 3e-4
     reweight: ReweightingParts = ReweightingParts.of("tau,mu")
     head: HeadPart = HeadPart("quantile_function")
 
@@ -33,6 +35,7 @@ class Replay(RecurrentModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._at_least(1, "decoder")
+        self._at_least(0, "date_penalty")
 
     @property
     def pretrained_file(self) -> Path | None:
@@ -76,6 +79,12 @@ class Replay(RecurrentModel):
         yield Unused("data.fill", "a model that fills gaps, such as periodic", ("model",))
         if not (trial.data.past or trial.data.future):
             yield Unused("data.scale", "covariates, or another model", ("data.past", "data.future"))
+        if not (self.dates and trial.data.calendar):
+            yield Unused(
+                "model.date_penalty",
+                "model.dates and data.calendar",
+                ("model.dates", "data.calendar", "without"),
+            )
         if not self.replays:
             yield Unused("model.reweight", "model.replays=true", ("model.replays", "without"))
         if trial.train.init:

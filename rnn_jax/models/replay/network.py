@@ -14,7 +14,7 @@ from rnn_jax.data.windows import Batch, WindowSpec
 from rnn_jax.models.dropout import Key, drop
 from rnn_jax.models.layers import Recurrent, dense
 from rnn_jax.models.replay.candidates import Candidates, candidates
-from rnn_jax.models.replay.covariates import Covariates
+from rnn_jax.models.replay.covariates import EFFECTS, Covariates, Terms
 from rnn_jax.models.replay.features import CYCLES, GAP_BITS, is_bounded
 from rnn_jax.models.replay.head import KNOTS, MEDIAN, NORMAL_SCORES
 from rnn_jax.models.replay.model import Replay
@@ -23,7 +23,6 @@ from rnn_jax.models.replay.summaries import COLUMNS, LAGS
 from rnn_jax.models.reweighting import REWEIGHT_PREFIX, Context
 
 _MEMORY = 0.94  # of a candidate's record, for each step
-_EFFECTS = 8
 _SMALL = nn.initializers.variance_scaling(1e-3, "fan_in", "uniform")
 # Quantiles are the median plus sums of gaps, so they never cross. At first they are a normal's.
 _GAPS = np.arange(len(KNOTS) - 1)[:, None]
@@ -64,11 +63,11 @@ class ReplayNetwork(nn.Module):
         )
         trust = self._trust()
         tried = candidates(past, features["zero"], lambda g: stop_gradient(trust(g)))
-        widths = self.model.widths[0], self.model.decoder + _EFFECTS
-        before, ahead = Covariates(*widths, name="covariates")(past, following)
-        state, record = self._read(features, tried, before, key)
+        sizes = self.model.widths[0], self.model.decoder, self.model.date_penalty
+        covariates = Covariates(*sizes, name="covariates")(past, following)
+        state, record = self._read(features, tried, covariates.cell, key)
         offered = candidates(following, features["zero"], trust)
-        outputs = self._forecast(features, state, record, offered, ahead)
+        outputs = self._forecast(features, state, record, offered, covariates)
         outputs = outputs.reshape(len(batch.values), self.spec.targets, -1, outputs.shape[-1])
         return jnp.moveaxis(outputs, 1, -1)
 
@@ -153,7 +152,7 @@ class ReplayNetwork(nn.Module):
         state: Array,
         record: Array,
         offered: Candidates,
-        covariates: Array,
+        covariates: Terms,
     ) -> Float[Array, "rows origins ahead outputs"]:
         summary, width = features["next/summary"][:, :, None], self.model.decoder
         ahead = features["next/ahead"][..., None].astype(jnp.float32)
@@ -186,7 +185,7 @@ class ReplayNetwork(nn.Module):
             jnp.log(ahead) / 2,
             jnp.log(usual / unit).clip(-3, 6) / 2,
         )
-        z = nn.relu(_rows(dense(width, "step"), x) + shift + covariates[..., :width])
+        z = nn.relu(_rows(dense(width, "step"), x) + shift + covariates.decoder)
         z += nn.relu(_rows(dense(width, "mix"), z)) * (1 + jnp.tanh(gate))
 
         def output(name: str, size: int) -> Array:
@@ -214,9 +213,11 @@ class ReplayNetwork(nn.Module):
         centre += (1 + jnp.tanh(gain)) * weighed(
             drifts, nn.softmax(trend + 3 * (np.arange(trends + 1) == trends))[..., :-1]
         )
-        if covariates.ndim > 1:  # each may also move the forecast directly, as in a regression
-            slopes = 1 + _rows(dense(_EFFECTS, "covariates_slopes"), stop_gradient(z)) / 4
-            centre += usual * jnp.mean(covariates[..., width:] * slopes, axis=-1, keepdims=True)
+        if (
+            covariates.effects.ndim > 1
+        ):  # each may also move the forecast directly, as in a regression
+            slopes = 1 + _rows(dense(EFFECTS, "covariates_slopes"), stop_gradient(z)) / 4
+            centre += usual * jnp.mean(covariates.effects * slopes, axis=-1, keepdims=True)
         quantiles = centre + spread * _rows(lambda g: g @ _SUMS, jnp.exp(gaps.clip(-8, 4)))
 
         floor = zero - summary[..., COLUMNS.last]
