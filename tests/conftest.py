@@ -5,6 +5,7 @@ import pytest
 import submitit  # noqa: F401  Its logging set-up would close a stream that a running test captures
 
 from rnn_jax.cli import main
+from rnn_jax.compiler import quick_options
 from tests.helpers import hourly_frame, read_text
 
 
@@ -27,6 +28,15 @@ def isolated(tmp_path_factory):
         jax.config.update("jax_compilation_cache_dir", str(home / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         jax.config.update("jax_default_matmul_precision", "highest")
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiler(request):
+    """Tiny models train too briefly to repay optimising. Some modules test the real options."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "OPTIMISES", False):
+            patch.setattr("rnn_jax.training.program.cpu_options", lambda _: quick_options())
         yield
 
 

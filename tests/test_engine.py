@@ -24,6 +24,7 @@ from rnn_jax.training.trial_batch import TrialBatch
 from rnn_jax.training.trial_state import TrialState
 from tests.helpers import Collector, hourly_frame, model_of, problem_of
 
+OPTIMISES = True  # see conftest.py
 PROBLEM = problem_of(hourly_frame())
 GRU = model_of("stacked", cell="gru", hidden=4, depth=1)
 
@@ -38,7 +39,6 @@ def trial_state(name="", model=GRU, seed=0, **train):
 
 def initial_weights(trial):
     program = Program(Trace(trial.config, trial.problem), Placement.choose(EngineConfig()))
-    program.executables(1)
     return program.trace.named(program.initial_state(program.trace.hyper, {})[0])
 
 
@@ -121,7 +121,7 @@ def test_a_trial_does_not_depend_on_its_company(engine, tolerance, caplog, monke
     monkeypatch.setattr(TrialBatch, "_should_shrink", lambda *_: False)
     with caplog.at_level(logging.DEBUG, "rnn_jax"):
         together = run(company(), **engine)
-    assert caplog.text.count("Compiling") == 1
+    assert caplog.text.count("Compiling stacked to train") == 1
     assert together["wild"].status == "diverged" or abs(together["wild"].test).max() > 1e6
     for own in company()[:3]:
         alone = run([own], mode="threads")[own.name]

@@ -59,8 +59,8 @@ def test_other_weights_to_start_from_make_a_trial_stale(train, tmp_path):
     assert "8 of 8 parameters start" in train(f"train.init={tmp_path / '0'}")
     (tmp_path / "0").rename(tmp_path / "moved")
     assert "0 trials" in train(f"train.init={tmp_path / 'moved'}")
-    assert "the weights of train.init" in train(f"train.init={tmp_path / '1'}", status=2)
-    assert "no weight" in train(f"train.init={tmp_path / '1'}", "model=attention", status=2)
+    assert "the weights that it starts from" in train(f"train.init={tmp_path / '1'}", status=2)
+    assert "fits this network" in train(f"train.init={tmp_path / '1'}", "model=attention", status=2)
 
 
 @pytest.mark.parametrize(("model", "split"), [("periodic", NO_VALIDATION), ("gru", [-1, 0, 100])])
@@ -88,7 +88,7 @@ def test_without_validation_nothing_is_chosen(train, cli, tmp_path):
     )
     assert "Name a trial" in cli("forecast", tmp_path / "run")[1]
     for more in (["model=ridge"], ["-m", "seed=0,1", "search.halving=true"]):
-        assert "data.split has none" in train(split, *more, status=2)
+        assert "validation part, but" in train(split, *more, status=2)
 
 
 @pytest.mark.parametrize("metric", ["mae", "smape", "pinball"])

@@ -17,6 +17,8 @@ from rnn_jax.pretraining.corpus import simulated_corpus
 from rnn_jax.store.arrays import read_arrays
 from tests.helpers import hourly_frame, problem_of
 
+OPTIMISES = True  # see conftest.py
+
 
 def test_summaries_are_rolling_statistics():
     problem = problem_of(hourly_frame(gaps=())).with_features(ReplayFeatures())
