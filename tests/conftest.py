@@ -63,9 +63,9 @@ def cli(capsys):
 def train(cli, series_file, tmp_path):
     """A tiny `rnn-jax train` into tmp_path / "run". Later arguments win."""
 
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, small=("model.hidden=4", "model.depth=1")):
         base = [f"data.path={series_file}", "data.history=12", "data.horizon=2", "model=gru"]
-        base += ["model.hidden=4", "model.depth=1", "train.epochs=2", "wandb.mode=disabled"]
+        base += [*small, "train.epochs=2", "wandb.mode=disabled"]
         settings = {a.partition("=")[0]: a for a in [*base, f"out={tmp_path / 'run'}", *arguments]}
         got, output = cli("train", *settings.values())
         assert got == status, output

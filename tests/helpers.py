@@ -52,9 +52,12 @@ def bound(model, spec, batch, outputs=1):
 
 
 def tiny_fit(settings, model="attention", frame=None, **keys):
-    tiny = {"model.hidden": 4, "train.epochs": 6, "train.lr": 0.02, "train.weight_decay": 0}
+    tiny = {"train.epochs": 6, "train.lr": 0.02, "train.weight_decay": 0}
+    tiny |= {"model.hidden": 4} if isinstance(model, str) or hasattr(model, "hidden") else {}
     frame = hourly_frame() if frame is None else frame
-    return rnn_jax.fit(frame, tiny | settings, model=model, refit=False, **{"history": 12, "horizon": 2, **keys})
+    return rnn_jax.fit(
+        frame, tiny | settings, model=model, refit=False, **{"history": 12, "horizon": 2, **keys}
+    )
 
 
 def randomised(params, seed=0):

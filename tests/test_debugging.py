@@ -87,11 +87,13 @@ def test_the_command_shows_the_traceback_and_finishes_the_other_trials(series_fi
     assert pd.read_csv(tmp_path / "results.csv")["status"].tolist() == ["done", "diverged"]
 
 
-def test_without_jit_the_default_model_gives_the_same_forecasts():
+def test_without_jit_an_ensemble_gives_the_same_forecasts():
     settings = {"train.epochs": 1, "train.batch": 256, "model.members": 1, "model.segments": 2}
-    expected = tiny_fit(settings, "periodic").predict()
+    expected = tiny_fit(settings, "periodic").predict(refit=False)
     with jax.disable_jit():
-        pd.testing.assert_frame_equal(tiny_fit(settings, "periodic").predict(), expected, rtol=1e-4)
+        pd.testing.assert_frame_equal(
+            tiny_fit(settings, "periodic").predict(refit=False), expected, rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize(

@@ -183,10 +183,13 @@ def test_every_product_has_the_precision_asked_for(precision, asked):
     assert len(found) > 4 and set(found) == {asked}
 
 
-def test_bfloat16_trains_to_forecasts_that_are_near_but_not_equal():
-    wide = replace(GRU, hidden=64)  # a CPU multiplies the smallest matrices in float32
-    outcomes = run([trial_state("full", wide), trial_state("lower", wide, precision="bfloat16")])
-    assert 1e-5 < abs(outcomes["lower"].test - outcomes["full"].test).max() < 0.05
+def test_bfloat16_reaches_every_product_and_gives_nearly_the_same_forecasts():
+    """Whether a CPU really rounds depends on its make."""
+    trials = [trial_state("full"), trial_state("lower", precision="bfloat16")]
+    full, lower = (str(Trace(own.config, own.problem).train) for own in trials)
+    assert "BF16" not in full and lower.count("BF16_BF16_F32") >= lower.count("dot_general") > 0
+    outcomes = run(trials)
+    assert abs(outcomes["lower"].test - outcomes["full"].test).max() < 0.05
 
 
 @pytest.mark.parametrize(

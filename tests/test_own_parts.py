@@ -129,7 +129,7 @@ def test_own_and_built_in_parts_are_swept_together(
 
 
 def test_a_new_process_needs_the_folder_and_a_stored_config_runs_again(train, tmp_path):
-    train(EXAMPLES, "model=dlinear.DLinear", "model.kernel=5", "model.head=heads.Laplace")
+    train(EXAMPLES, "model=dlinear.DLinear", "model.kernel=5", "model.head=heads.Laplace", small=())
     assert "--config-dir" in finish(start("forecast", tmp_path / "run"), status=2)
     assert "q0.9" in finish(start("forecast", tmp_path / "run", EXAMPLES))
     again = ["--config-path", tmp_path / "run/trials/t000", f"out={tmp_path / 'again'}"]
@@ -309,7 +309,13 @@ def test_an_optimiser_and_a_head_log_too():
 def test_traced_settings_of_parts_train_under_vmap_as_alone(settings):
     key = next(iter(settings)) + (".momentum" if "train.optimizer" in settings else ".alpha")
     grid = {key: [0.5, 0.9] if "train.optimizer" in settings else [1.2, 1.9]}
-    tiny = {"model.hidden": 4, "model.members": 2, "train.epochs": 2, **settings}
+    tiny = {
+        "model": "periodic",
+        "model.hidden": 4,
+        "model.members": 2,
+        "train.epochs": 2,
+        **settings,
+    }
     alone, together = (
         rnn_jax.sweep(
             hourly_frame(), grid, tiny | {"engine.mode": mode}, history=12, horizon=2

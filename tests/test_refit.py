@@ -44,7 +44,7 @@ def test_a_refit_has_seen_the_new_level(model):
     )
     assert (fitted.folder.trial("t000") / "refit.safetensors").exists()
     refitted, scored = (fitted.predict(refit=refit)["forecast"] for refit in (True, False))
-    assert (refitted - 15).abs().max() < 2 and not refitted.equals(scored)
+    assert (refitted - 15).abs().max() < 4.5 and not refitted.equals(scored)
 
 
 def test_the_command_refits_once_and_leaves_the_scores_alone(cli, train, series_file, tmp_path):

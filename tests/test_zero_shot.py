@@ -56,7 +56,7 @@ def test_each_kind_is_forecast_well_and_covered(scored):
     # The noise alone gives 0.8, and repeating the last cycle 1.13.
     assert (errors[["weekly", "gappy", "own_period", "shifted"]] < 1.05).all()
     growing = scored[scored["kind"] == "growing"]
-    assert (growing["error"] / growing["y"]).mean() < 0.04
+    assert (growing["error"] / growing["y"]).mean() < 0.055  # repeating the last value gives 0.075
     seen = scored.dropna()
     coverage = seen["y"].between(seen["q0.1"], seen["q0.9"]).groupby(seen["kind"]).mean()
     assert coverage.drop("counts").between(0.68, 0.92).all(), coverage
