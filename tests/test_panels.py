@@ -149,10 +149,12 @@ def test_the_series_that_a_metric_leaves_out_are_counted_and_named(train, cli, t
     ).all()
 
 
-def test_series_that_never_overlap_get_a_message_with_the_remedy():
+def test_series_that_never_overlap_get_a_message_with_the_remedy(caplog):
     frame = panel(a=between(0, 280, weekly(0)), b=between(280, 400, weekly(1)))
     with pytest.raises(rnn_jax.InputError, match=r"data\.split_by=series"):
-        rnn_jax.fit(frame, model="ridge", horizon=2)
+        rnn_jax.fit(frame, model="ridge", horizon=2, split=[0.6, 0.2, 0.2])
+    assert len(rnn_jax.fit(frame, model="ridge", horizon=2).predict()) == 4
+    assert "no test score" in caplog.text and "data.split_by=series" in caplog.text
 
 
 def test_backtest_folds_of_a_ragged_panel_are_common_stretches_of_time():

@@ -66,7 +66,7 @@ class KeepsAnObject(parts.Baseline):
         ({"model.cell": OnlyState}, "gru", "OnlyState must return a pair"),
         ({"model.reweight.tua": None}, "tau", "Did you mean 'tau'"),
         ({"train.optimizer": optax.sgd(0.1)}, "gru", "already built"),
-        ({}, DLinear, "no setting model.hidden"),
+        ({"model.hidden": 4}, DLinear, "no setting model.hidden"),
     ],
 )
 def test_a_slip_is_refused_with_its_cause(settings, model, message):

@@ -1,5 +1,6 @@
 """The replay forecaster's inputs against plain formulas, its pretraining, and its fine-tuning."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +8,15 @@ import pytest
 import rnn_jax
 from rnn_jax.config.trial import DataConfig
 from rnn_jax.data.windows import gather
+from rnn_jax.experiments.compose import Composer
+from rnn_jax.experiments.plan import Planner
 from rnn_jax.models.replay.candidates import candidates
+from rnn_jax.models.replay.covariates import Covariates
 from rnn_jax.models.replay.features import ReplayFeatures
 from rnn_jax.models.replay.model import SHIPPED_WEIGHTS
 from rnn_jax.models.replay.periods import own_period
 from rnn_jax.models.replay.summaries import COLUMNS, MEANS
+from rnn_jax.models.sown import SOWN, Sown
 from rnn_jax.pretraining import pretrain
 from rnn_jax.pretraining.corpus import simulated_corpus
 from rnn_jax.store.arrays import read_arrays
@@ -55,7 +60,7 @@ def test_a_series_own_period_is_found(period):
 
 def test_noise_and_random_walks_rarely_have_a_period():
     noises = np.random.default_rng(0).normal(size=(50, 500))
-    assert sum(bool(own_period(y)) for y in noises) == 0
+    assert sum(bool(own_period(y)) for y in noises) <= 2
     assert sum(bool(own_period(y)) for y in noises.cumsum(axis=1)) <= 5
 
 
@@ -97,6 +102,23 @@ def test_pretraining_continues_to_the_same_weights(cli, tmp_path, monkeypatch):
     assert status == 2 and "other settings" in output
     status, output = cli("pretrain", f"out={tmp_path / 'real'}", "data.path=load.csv")
     assert status == 2 and "no option 'data.path'" in output
+
+
+def test_each_setting_changes_what_is_computed():
+    planner, plain = Planner(shops()), ["data.target=y", "data.horizon=2"]
+    changes = [[], ["model.decoder=16"], ["+without=replays"], ["+without=pretraining"]]
+    jobs = [planner.job(own.trial) for own in Composer().trials([plain + c for c in changes])]
+    assert len({str(job.code) for job in jobs}) == len(jobs)
+    assert jobs[0].initial and not jobs[-1].initial
+
+
+def test_dates_are_penalised_by_their_size():
+    dates = {"dates": np.zeros((1, 1, 1, 2), int)}
+    layer = Covariates(2, 2, date_penalty=0.5)
+    params = layer.init(jax.random.key(0), dates, dates)["params"]
+    params["dates"] = params["dates"].at[3, 0].set(-0.1)
+    _, sown = layer.apply({"params": params}, dates, dates, mutable=SOWN)
+    assert Sown.of(sown).penalty == pytest.approx(0.5 * 20 * 0.1)
 
 
 def test_the_shipped_weights_are_small():

@@ -76,10 +76,18 @@ CHANGES = {
     "train.warmup": (GRU, 0.5),
     "train.reweight_lr": (TAU, 10),
     "train.average": (GRU, 0.9),
-    "train.precision": (GRU, "bfloat16"),
+    "train.windows": (GRU, 100),
+    "data.holidays": (RIDGE, "US"),
 }
 # They name the model, or have tests of their own. test_read.py has the keys that read files.
 OTHERS = {"model.name", "model.family", "model.unroll", "data.remove", "train.init"}
+OTHERS |= {
+    "train.precision",
+    "model.pretrained",
+    "model.decoder",
+    "model.replays",
+    "model.date_penalty",
+}
 
 
 @functools.cache
@@ -88,7 +96,7 @@ def outcome(settings):
     y = hourly_frame(1400)["load"] + 5 * (days.day_of_week > 4)
     frame = pd.DataFrame({"unique_id": "a", "ds": days, "y": y})
     frame = pd.concat([frame, frame[:300].assign(unique_id="b")])
-    run = rnn_jax.fit(frame, {"data.history": 12, "data.horizon": 2, **dict(settings)})
+    run = rnn_jax.fit(frame, {"data.history": 12, "data.horizon": 2, **dict(settings)}, refit=False)
     return run.predictions().to_csv(), len(run.curves())
 
 

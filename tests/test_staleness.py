@@ -53,7 +53,7 @@ def test_a_comment_changes_nothing_but_an_imported_helper_does(train, cli, write
     before = snapshot(folder)
     write("# A comment.\n" + CELL, HELPER.replace("old", "earlier") + "\nUNUSED = 1\n")
     assert "0 trials" in train(*sweep) and snapshot(folder) == before
-    assert cli("forecast", folder, "trial=t002")[0] == 0
+    assert cli("forecast", folder, "trial=t002", "refit=false")[0] == 0
 
     write(helper=HELPER.replace("0.5 * old", "0.1 * old"))
     for more in ([], ["seed=2"]):  # a new seed must not join the old ones

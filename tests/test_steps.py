@@ -135,7 +135,7 @@ def test_a_model_of_sessions_forecasts_from_a_short_file(tmp_path):
     times = bars(pd.bdate_range("2024-03-04", periods=30))
     y = np.tile(np.arange(26.0), 30) + np.random.default_rng(0).normal(0, 0.3, 780)
     frame = pd.DataFrame({"time": times, "y": y})
-    run = rnn_jax.fit(frame, {"model.hidden": 4, "train.epochs": 5}, horizon=3)
+    run = rnn_jax.fit(frame, {"model.hidden": 4, "train.epochs": 5}, model="periodic", horizon=3)
     assert run.config()["data"]["period"] == 26
     rows = run.predict(frame[-26:])
     assert rows["time"][0] == pd.Timestamp("2024-04-15 09:30")

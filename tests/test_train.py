@@ -93,7 +93,7 @@ def test_paths_and_columns_need_only_shell_quoting(train, tmp_path, name, flags)
         ("data.scale=robust", "'standard' or 'minmax'"),
         ("data.split=[0.5,0.5,0.5]", "add up to 1"),
         ("data.history=1000", "too short"),
-        ("data.horizon=90", "too short"),
+        ("data.horizon=500", "too short"),
         ("seed=-1", "seed must be"),
     ],
 )

@@ -1,5 +1,6 @@
 """Trains the replay network on new simulated series in each epoch, and stores its weights."""
 
+import json
 import logging
 import time
 from dataclasses import dataclass, replace
@@ -62,7 +63,7 @@ def _claim(folder: Path, trial: Trial) -> None:
     settings |= {"model": written(trial.model), "train": written(trial.train)}
     if (path := folder / _SETTINGS).exists():
         require(
-            read_json(path) == settings,
+            read_json(path) == json.loads(json.dumps(settings)),
             f"{folder} holds a pretraining with other settings. Set another out, or restore them.",
         )
         return

@@ -31,8 +31,11 @@ class LocalExecutor:
 
     def train(self, trials: Sequence[TrialState], recorder: Recorder) -> None:
         on_cpu = self.engine.placement.devices[0].platform == "cpu"
-        if on_cpu and any(t.config.train.precision == "tensorfloat32" for t in trials):
+        precisions = {trial.config.train.precision for trial in trials if on_cpu}
+        if "tensorfloat32" in precisions:
             log.info("train.precision=tensorfloat32 is float32 on a CPU.")
+        if "bfloat16" in precisions:
+            log.info("train.precision=bfloat16 is float32 on some CPUs, and for small products.")
         self.engine.observer = recorder
         with stop_on_signals(self.engine.interrupted):
             self.engine.run(trials)

@@ -126,11 +126,12 @@ class ReplayFeatures(Features):
         )
         del past["nearest"]
         steps_of_target = len(by_step["line"]) // targets
+        places = {"past": (steps, steps), "next": (compared, (origin - back)[..., None])}
         covariates = {
             f"{half}/{name}": by_step[name][at % steps_of_target]
-            for half, at in (("past", steps), ("next", compared))
-            for name in ("known", "past_covariates", "dates")
-            if name in by_step and (half, name) != ("next", "past_covariates")
+            for half, (known, past_only) in places.items()
+            for name, at in (("known", known), ("dates", known), ("past_covariates", past_only))
+            if name in by_step
         }
         return {
             **covariates,
