@@ -53,7 +53,7 @@ class Start(NamedTuple):
         kept = {n: w for n, w in self.weights.items() if n in own and w.shape == own[n].shape}
         require(
             kept,
-            f"{self.key}: no parameter from {self.path} fits this network. Use its model and widths.",
+            f"{self.key}: nothing from {self.path} fits this network. Use its model and widths.",
         )
         new = sorted({name.rpartition("/")[0] or name for name in own.keys() - kept})
         rest = f" These are new: {listing(new)}." if new else ""

@@ -27,6 +27,7 @@ class Candidates(NamedTuple):
     usable: Bool[Array, "rows origins ahead candidates"]
     scatter: Float[Array, "rows origins ahead _"]  # how much the cycles disagree, in each form
     cycles: Float[Array, "rows origins ahead slots"]  # how many there are
+    normals: Float[Array, "rows origins ahead slots"]  # smoothed means, less the last value; or 0
 
 
 def candidates(
@@ -98,7 +99,8 @@ def candidates(
         alone.sum(axis=1),
     )
     forecasts, *rest = (jnp.moveaxis(part, 0, -1) for part in computed_once(parts))
-    return Candidates(forecasts, *stop_gradient(rest))
+    normals = jnp.where(has_one, _mean(read["target_smooth"], alone) - last, 0)
+    return Candidates(forecasts, *stop_gradient([*rest, jnp.moveaxis(normals, 0, -1)]))
 
 
 def _mean(x: ByCycle, weights: ByCycle) -> Float[Array, "slots rows origins ahead"]:

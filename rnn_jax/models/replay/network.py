@@ -218,6 +218,13 @@ class ReplayNetwork(nn.Module):
         ):  # each may also move the forecast directly, as in a regression
             slopes = 1 + _rows(dense(EFFECTS, "covariates_slopes"), stop_gradient(z)) / 4
             centre += usual * jnp.mean(covariates.effects * slopes, axis=-1, keepdims=True)
+            # Among many cycles a smoothed mean is a climate, which pretraining has no candidate for.
+            away = (offered.normals - centre).clip(-5 * usual, 5 * usual) * (offered.cycles > 1)
+            pulls = _rows(
+                nn.Dense(SLOTS, kernel_init=nn.initializers.zeros, name="covariates_pulls"),
+                stop_gradient(z),
+            )
+            centre += weighed(stop_gradient(away), jnp.tanh(pulls))
         quantiles = centre + spread * _rows(lambda g: g @ _SUMS, jnp.exp(gaps.clip(-8, 4)))
 
         floor = zero - summary[..., COLUMNS.last]
