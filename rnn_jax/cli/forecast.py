@@ -9,7 +9,7 @@ from rnn_jax.compiler import tune_jax
 from rnn_jax.config.settings import keys_of
 from rnn_jax.config.trial import DataConfig
 from rnn_jax.errors import require
-from rnn_jax.store.files import csv_text
+from rnn_jax.store.files import as_cell, csv_of_cells
 from rnn_jax.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def run(arguments: list[str]) -> None:
     if out and out.path.suffix.lower() == ".parquet":
         out.write(rows.to_parquet(index=False))
     else:
-        text = csv_text(rows.astype({"origin": str, "time": str}).to_dict("records"), rows.columns)
+        text = csv_of_cells(rows.columns, zip(*(_cells(rows[name]) for name in rows), strict=True))
         out.write(text) if out else print(text, end="")
     if plot:
         from rnn_jax.report.series_plots import future_image
@@ -64,6 +64,14 @@ def run(arguments: list[str]) -> None:
         plot.write(future_image(dataset, rows, plot.path.suffix[1:]))
     written = "".join(f"; wrote {file.path}" for file in (out, plot) if file)
     log.info("%s forecasts %s to %s%s", who, rows["time"].min(), rows["time"].max(), written)
+
+
+def _cells(column: Any) -> list[Any]:
+    """Ids and times repeat, so each is made text only once."""
+    if column.dtype.kind == "f":
+        return column.tolist()
+    codes, distinct = column.factorize()
+    return distinct.astype(str).map(as_cell).to_numpy()[codes].tolist()
 
 
 def _value(key: str, text: str) -> Any:

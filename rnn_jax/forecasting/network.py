@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from rnn_jax.compiler import compiled, cpu_options, numerics, quick_options, sooner_options
+from rnn_jax.compiler import compiled, cpu_options, numerics, quick_options
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import window_spec
 from rnn_jax.data.windows import Batch, WindowSpec
@@ -62,7 +62,11 @@ class StoredNetwork:
             def raw(constants: Any, batch: Batch) -> Any:
                 return forward(self._model, spec, constants[0], batch, constants[1])[0]
 
-            options = quick_options() if is_brief else cpu_options(False) | sooner_options()
+            options = (
+                quick_options()
+                if is_brief
+                else cpu_options(self._model.is_narrow and not self._model.ensemble)
+            )
             self._executables[key] = compiled(jax.jit(raw).lower(self._constants, batch), options)
         run = self._executables[key]
         outputs = np.asarray(run(self._constants, batch))

@@ -17,6 +17,7 @@ from rnn_jax.errors import require
 Weights = dict[str, np.ndarray]
 Forecasts = Float[np.ndarray, "windows horizon targets"]
 
+_NARROW_WIDTH = 128
 _CHUNK_VALUES = 2_000_000
 
 
@@ -64,6 +65,10 @@ class Network(ModelConfig):
     def widths(self) -> tuple[int, ...]:
         """Those of its layers, if it says. Narrow ones are compiled differently."""
         return ()
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.widths) and max(self.widths) <= _NARROW_WIDTH
 
     def sequence_length(self, spec: WindowSpec) -> int:
         """The steps that it holds in memory for each window."""

@@ -97,10 +97,15 @@ def damaged(path: Path) -> InputError:
 
 def csv_text(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> str:
     """CSV in which a spreadsheet takes no text for a formula. NaN is an empty cell."""
-    text, names = io.StringIO(), list(columns)
-    writer = csv.writer(text, lineterminator="\n")
+    names = list(columns)
+    return csv_of_cells(names, ([as_cell(row.get(name)) for name in names] for row in rows))
+
+
+def csv_of_cells(names: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    """For rows whose text has been through `as_cell`."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(as_cell, names))
-    writer.writerows([as_cell(row.get(name)) for name in names] for row in rows)
+    writer.writerows(rows)
     return text.getvalue()
 
 

@@ -1,7 +1,6 @@
 """The compiled functions that all trials of one shape share."""
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +20,6 @@ from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)
 
-_CPU_NARROW_WIDTH = 128
 _CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
 
 
@@ -45,8 +43,7 @@ class Program:
     def _has_small_products(self) -> bool:
         """Plain float32 ones. Batched, wide or bfloat16 products need XLA's usual library."""
         is_batched = self.placement.mode == "vmap" or self.key.model.ensemble
-        is_narrow = max(self.key.model.widths, default=math.inf) <= _CPU_NARROW_WIDTH
-        return is_narrow and not is_batched and self.key.train.precision == "float32"
+        return self.key.model.is_narrow and not is_batched and self.key.train.precision == "float32"
 
     @numerics()
     def initial_state(self, hyper: Hyperparameters, stored: Weights) -> list[np.ndarray]:

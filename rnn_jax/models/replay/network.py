@@ -218,7 +218,7 @@ class ReplayNetwork(nn.Module):
         ):  # each may also move the forecast directly, as in a regression
             slopes = 1 + _rows(dense(EFFECTS, "covariates_slopes"), stop_gradient(z)) / 4
             centre += usual * jnp.mean(covariates.effects * slopes, axis=-1, keepdims=True)
-            # Among many cycles a smoothed mean is a climate, which pretraining has no candidate for.
+            # A smoothed mean over many cycles is a climate, for which there is no candidate.
             away = (offered.normals - centre).clip(-5 * usual, 5 * usual) * (offered.cycles > 1)
             pulls = _rows(
                 nn.Dense(SLOTS, kernel_init=nn.initializers.zeros, name="covariates_pulls"),

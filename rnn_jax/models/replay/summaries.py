@@ -5,12 +5,14 @@ the rows of one matrix, so that ten thousand short ones take a few NumPy calls.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from rnn_jax.models.replay.periods import SLOTS
+from rnn_jax.resources import usable_cores
 
 MEANS = (3, 8, 24, 100, 500)
 SLOPES = (1, 4, 12, 48, 200)
@@ -67,14 +69,18 @@ def summarise(
     by_slot = np.zeros((3, SLOTS, len(values)), np.float32)
     tables = Tables(np.zeros((len(values), COLUMNS.shares.stop), np.float32), *by_slot)
     tables.summary[:, COLUMNS.changes.start : COLUMNS.unit.stop] = 1  # before any value
-    for lines in _of_similar_length(bounds[:, 1] - bounds[:, 0]):
+
+    def fill(lines: np.ndarray) -> None:
         first, end = bounds[lines].T[..., None]
         at = first + np.arange((end - first).max())
         inside, at = at < end, np.minimum(at, end - 1)
         past = _Past(values[at], seen[at], slots[lines].transpose(1, 2, 0)[..., None])
         columns, *own = past.tables(zeros[lines, None])
-        tables.summary[at[inside]] = np.stack(columns, axis=-1, dtype=np.float32)[inside]
+        tables.summary[at[inside]] = np.array(columns, np.float32)[:, inside].T
         by_slot[:, :, at[inside]] = np.array(own, np.float32)[:, :, inside]
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(fill, _of_similar_length(bounds[:, 1] - bounds[:, 0])))
     return tables
 
 
