@@ -23,7 +23,7 @@ CASES = {
     "narrow sweep": f"{GRID} model=lstm data.history=6 model.hidden=16",
     "tau_mu sweep": f"{GRID} model=tau_mu data.history=96 data.horizon=6 model.depth=1"
     " train.epochs=5",
-    "periodic": "data.horizon=6",
+    "periodic": "model=periodic data.horizon=6",
     **{f"{model} start": f"{ONE} model={model}" for model in ("lstm", "tau_mu", "periodic")},
     "ridge start": "model=ridge",
     "300 trials": "-m model=gru model.hidden=4 model.depth=1 data.history=8 data.limit=600 "

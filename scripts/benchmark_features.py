@@ -22,7 +22,10 @@ TRAINING = {
         f"fill_{f}": {"model": "ridge", "data.fill": f}
         for f in ("linear", "spline", "fourier", "pad")
     },
-    **{model: {"model": model} for model in ("lstm", "tau_mu", "periodic", "boosted_trees")},
+    **{
+        model: {"model": model}
+        for model in ("lstm", "tau_mu", "replay", "periodic", "boosted_trees")
+    },
     "random_forest": {"model": "random_forest", "model.trees": 16},
     "panel": {"model": "gru", "data.id": "site"},
     "history_480": {"model": "lstm", "data.history": 480},

@@ -165,6 +165,7 @@ def test_fine_tuning_learns_covariates_and_holidays_and_serves_new_series():
     assert errors.mean() < 1.8  # 3.2 without the heat alone, and 0.8 at best
     assert errors[rows["offer"] == "flyer"].mean() < 3 and errors[rows["closed"]].mean() < 5
     assert 0.7 < model.results["test_coverage"][0] < 0.9
+    assert model.arrays()["tau"].shape == (8,)
     kept = read_arrays(model.folder.trial("t000") / "initial.safetensors")
     np.testing.assert_equal(kept, read_arrays(SHIPPED_WEIGHTS))
 

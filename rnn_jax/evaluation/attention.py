@@ -58,12 +58,12 @@ def reweighting_arrays(weights: dict[str, np.ndarray], is_ensemble: bool) -> dic
     """scorer_0/reweight_tau/tau as tau, and scorer_1/reweight_mu/mu as mu_1."""
     arrays = {}
     for path, array in weights.items():
-        scorer, found, own = path.partition("/" + REWEIGHT_PREFIX)
+        scorer, found, own = f"/{path}".partition("/" + REWEIGHT_PREFIX)
         name, *parameter = own.split("/")
         if parameter not in ([name], [name.partition("_")[0]]):
             name = "_".join([name, *parameter])
         if found:
             variable = scorer.rpartition("_")[2]
-            name = name if variable == "0" else f"{name}_{variable}"
+            name = name if variable in ("0", "") else f"{name}_{variable}"
             arrays[name] = array.mean(axis=0) if is_ensemble else array
     return arrays
