@@ -83,7 +83,9 @@ def time_feature(feature: str, interface: str, folder: Path, cache: Path) -> Tim
         return time_rnn_jax("train", *arguments, f"data.path={path}", f"out={out}", cache=cache)
     if feature in ON_A_RUN and interface != "multirun":
         if not (run := folder / "run").exists():
-            time_rnn_jax("train", *typed(SHAPE), "model=periodic", f"data.path={path}", f"out={run}")
+            time_rnn_jax(
+                "train", *typed(SHAPE), "model=periodic", f"data.path={path}", f"out={run}"
+            )
             time_rnn_jax("forecast", run)  # stores the refit
         if interface == "python":
             return python(
