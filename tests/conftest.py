@@ -5,7 +5,7 @@ import pytest
 import submitit  # noqa: F401  Its logging set-up would close a stream that a running test captures
 
 from rnn_jax.cli import main
-from rnn_jax.compiler import quick_options
+from rnn_jax.compiler import cpu_options, quick_options, sooner_options
 from tests.helpers import hourly_frame, read_text
 
 
@@ -21,6 +21,8 @@ def isolated(tmp_path_factory):
         patch.setenv("NETRC", str(home / "netrc"))
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
+        flags = (f"--{name}={str(value).lower()}" for name, value in quick_options().items())
+        patch.setenv("XLA_FLAGS", " ".join([os.environ.get("XLA_FLAGS", ""), *flags]).strip())
         patch.chdir(home)
 
         import jax
@@ -35,8 +37,12 @@ def isolated(tmp_path_factory):
 def quick_compiler(request):
     """Tiny models train too briefly to repay optimising. Some modules test the real options."""
     with pytest.MonkeyPatch.context() as patch:
-        if not getattr(request.module, "OPTIMISES", False):
-            patch.setattr("rnn_jax.training.program.cpu_options", lambda _: quick_options())
+        optimises = getattr(request.module, "OPTIMISES", False)
+        usual = dict.fromkeys(sooner_options(), True)  # undoes the flag of `isolated`
+        patch.setattr(
+            "rnn_jax.training.program.cpu_options",
+            lambda small: cpu_options(small) | usual if optimises else quick_options(),
+        )
         yield
 
 

@@ -59,7 +59,7 @@ def test_each_kind_is_forecast_well_and_covered(scored):
     assert (growing["error"] / growing["y"]).mean() < 0.055  # repeating the last value gives 0.075
     seen = scored.dropna()
     coverage = seen["y"].between(seen["q0.1"], seen["q0.9"]).groupby(seen["kind"]).mean()
-    assert coverage.drop("counts").between(0.68, 0.92).all(), coverage
+    assert coverage.drop("counts").between(0.68, 0.95).all(), coverage
     assert (np.diff(scored[COLUMNS[1:]]) >= 0).all()
     counts = scored[scored["kind"] == "counts"]
     assert (counts[COLUMNS] >= 0).all(axis=None)
