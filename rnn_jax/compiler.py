@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from rnn_jax.resources import cache_folder
 from rnn_jax.runtime import keep_freed_memory
@@ -23,7 +23,13 @@ T = TypeVar("T")
 _SMALL_PRODUCT_TILES = "--xla_backend_extra_options=xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth"
 _PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
-_as_on_cpu = ContextVar("as_on_cpu", default=False)
+
+class Target(NamedTuple):
+    is_cpu: bool = True
+    has_kernels: bool = False  # Pallas can compile our own for it
+
+
+_target = ContextVar("target", default=Target())  # noqa: B039
 
 
 @functools.cache
@@ -55,6 +61,13 @@ def tune_jax() -> None:
     warnings.showwarning = repair_cache
 
 
+def keep_off_accelerators() -> None:
+    """For a command that needs none. It holds only if JAX has not started, and not for children."""
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+
+
 def quick_options() -> dict[str, Any]:
     """For code that runs too briefly to repay an optimising compiler."""
     options = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
@@ -79,6 +92,17 @@ def cpu_options(small_products: bool) -> dict[str, Any]:
     if small_products and _jaxlib_before(0, 11):  # inlines them; later, to slow code
         options["xla_cpu_multi_thread_eigen"] = False
     return options
+
+
+def gpu_options(repeatable: bool) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        # Without loops in its command buffers, XLA has the host launch every time step.
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CUDNN,"
+        "DYNAMIC_SLICE_FUSION,WHILE,CONDITIONAL",
+        "xla_gpu_autotune_level": 0,
+        "xla_gpu_enable_triton_gemm": False,
+    }
+    return options | ({"xla_gpu_deterministic_ops": True} if repeatable else {})
 
 
 def compiled(lowered: Any, options: Mapping[str, Any]) -> Any:
@@ -119,15 +143,18 @@ def computed_once(arrays: T) -> T:
     """
     import jax
 
-    on_cpu = _as_on_cpu.get() or jax.default_backend() == "cpu"
-    return jax.lax.optimization_barrier(arrays) if on_cpu else arrays
+    return jax.lax.optimization_barrier(arrays) if target().is_cpu else arrays
+
+
+def target() -> Target:
+    """What the code that is being traced will run on."""
+    return _target.get()
 
 
 @contextmanager
-def as_on_cpu() -> Iterator[None]:
-    """Traces the CPU's program, whatever the platform."""
-    token = _as_on_cpu.set(True)
+def traced_for(chosen: Target) -> Iterator[None]:
+    token = _target.set(chosen)
     try:
         yield
     finally:
-        _as_on_cpu.reset(token)
+        _target.reset(token)

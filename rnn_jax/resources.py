@@ -1,6 +1,7 @@
-"""Where the bundled folders and the user's caches are."""
+"""Where the bundled folders and the user's caches are, and what the host has."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -20,3 +21,13 @@ def cache_folder(name: str) -> Path:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory() -> int:
+    """The host's bytes, or fewer in a container or a Slurm job."""
+    limits = [int(os.environ.get("SLURM_MEM_PER_NODE") or 0) << 20]
+    with suppress(OSError, ValueError):  # no control group, or "max"
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(AttributeError):  # Windows
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(filter(None, limits), default=8 << 30)

@@ -1,135 +1,127 @@
-"""Trials per hour on an accelerator, beside PyTorch with cuDNN. It needs neither Hydra nor W&B.
+"""Trials per hour on an NVIDIA GPU, beside PyTorch with cuDNN. See docs/speed.md.
 
     python scripts/benchmark_gpu.py            # 256 LSTMs, 64 τμ models, and one large LSTM
     python scripts/benchmark_gpu.py --small    # the same code at a size that a CPU can run
+    python scripts/benchmark_gpu.py --cases lstm --peer-workers --set train.precision=float32
 
-Our time covers compiling, training and scoring. PyTorch is timed warm, on a few trials, with
-each number of processes in --peer-workers, and scaled. Each case runs in a process of its own.
+Our time is that of the whole command, with checkpoints, the store and offline W&B: first with an
+empty compile cache, then again. PyTorch is timed warm, on a few trials, with each number of
+processes in --peer-workers, and scaled.
 """
 
 import argparse
 import itertools
-import json
-import resource
+import shutil
+import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import numpy as np
-from timing import benchmark_series, time_torch, timed, write_series
+import pandas as pd
+from timing import time_rnn_jax, time_torch, write_series
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # runs without being installed
-
-Case = dict[str, Any]
+HAS_GPU = bool(shutil.which("nvidia-smi"))
 
 
-def cases(small: bool) -> dict[str, Case]:
-    def case(model: str, depth: int, counts: tuple[int, int, int], **sizes: int) -> Case:
-        rates, dropouts = np.geomspace(1e-3, 4e-3, counts[0]), np.linspace(0.1, 0.25, counts[1])
-        trials = [
-            {"model": model, "depth": depth, "lr": lr, "dropout": dropout, "seed": seed}
-            for seed, dropout, lr in itertools.product(range(counts[2]), dropouts, rates)
-        ]
-        usual = {"points": 6000, "history": 40, "horizon": 1, "hidden": 32, "batch": 32}
-        return {**usual, "epochs": 20, **sizes, "trials": trials}
+@dataclass(frozen=True)
+class Case:
+    model: str = "lstm"
+    counts: tuple[int, int, int] = (8, 4, 8)  # of learning rates, dropouts and seeds
+    depth: int = 2
+    hidden: int = 32
+    history: int = 40
+    horizon: int = 1
+    batch: int = 32
+    epochs: int = 20
+    points: int = 6000
 
-    if small:
-        tiny = {"points": 600, "epochs": 2, "hidden": 8, "history": 12}
+    @property
+    def grid(self) -> dict[str, list[float]]:
+        rates, dropouts, seeds = self.counts
         return {
-            "lstm": case("lstm", 2, (2, 2, 1), **tiny),
-            "tau_mu": case("tau_mu", 1, (2, 1, 1), **tiny, horizon=2),
-            "large": case("lstm", 2, (1, 1, 1), **{**tiny, "hidden": 64, "batch": 128}),
+            "seed": list(range(seeds)),
+            "model.dropout": np.linspace(0.1, 0.25, dropouts).round(3).tolist(),
+            "train.lr": np.geomspace(1e-3, 4e-3, rates).round(5).tolist(),
         }
-    return {
-        "lstm": case("lstm", 2, (8, 4, 8)),
-        "tau_mu": case("tau_mu", 1, (4, 4, 4), history=96, horizon=6),
-        "large": case("lstm", 2, (1, 1, 1), hidden=512, batch=512, points=60_000),
-    }
+
+    @property
+    def settings(self) -> list[str]:
+        sizes = f"model={self.model} model.depth={self.depth} model.hidden={self.hidden}"
+        data = f"data.history={self.history} data.horizon={self.horizon}"
+        train = f"train.batch={self.batch} train.epochs={self.epochs} train.patience=null"
+        swept = [f"{key}={','.join(map(str, values))}" for key, values in self.grid.items()]
+        return [*f"{sizes} {data} {train} train.schedule=constant train.warmup=0".split(), *swept]
+
+    @property
+    def trials(self) -> list[dict[str, object]]:
+        shared = {"model": self.model, "depth": self.depth}
+        return [
+            {**shared, "seed": seed, "dropout": dropout, "lr": lr}
+            for seed, dropout, lr in itertools.product(*self.grid.values())
+        ]
 
 
-def run_ours(case: Case, options: argparse.Namespace) -> dict[str, Any]:
-    import jax
-    import pandas as pd
-
-    from rnn_jax.config import trial as config
-    from rnn_jax.config.kinds import ReweightingParts
-    from rnn_jax.config.run import EngineConfig
-    from rnn_jax.data.problem import make_problem
-    from rnn_jax.evaluation.metrics import Scorer
-    from rnn_jax.io.series import Dataset
-    from rnn_jax.io.step import Step
-    from rnn_jax.models.seq2seq import Seq2Seq
-    from rnn_jax.models.stacked import Stacked
-    from rnn_jax.training.engine import Engine
-    from rnn_jax.training.outcome import Observer, Outcome
-    from rnn_jax.training.trial_state import TrialState
-
-    points, errors = case["points"], {}
-    values, bounds = benchmark_series(points)[:, None], np.array([0, points])
-    dataset = Dataset(("",), bounds, pd.RangeIndex(points), values, Step("count"), ("value",))
-    data = config.DataConfig(history=case["history"], horizon=case["horizon"])
-    problem = make_problem(data, dataset)
-    scorer = Scorer.of(problem, "test")
-
-    class Scoring(Observer):
-        def finished(self, trial_state: TrialState, outcome: Outcome) -> None:
-            if outcome.test is None:
-                sys.exit(f"A trial {outcome.status}: {outcome.error}")
-            forecast = problem.unscale(outcome.test[:, 0], "test")
-            errors[int(trial_state.name)] = scorer.score("mse", forecast)
-
-    states = []
-    for at, trial in enumerate(case["trials"]):
-        shared = {"name": "", "hidden": case["hidden"], "unroll": options.unroll}
-        shared |= {"depth": trial["depth"], "dropout": trial["dropout"]}
-        model = Stacked(**shared)
-        if trial["model"] == "tau_mu":
-            model = Seq2Seq(**shared, reweight=ReweightingParts.of("tau,mu"))
-        train = config.TrainConfig(
-            lr=trial["lr"],
-            batch=case["batch"],
-            epochs=case["epochs"],
-            patience=None,
-            schedule="constant",
-            warmup=0,
-            precision=options.precision,
-        )
-        own = config.Trial(data=problem.config, model=model, train=train, seed=trial["seed"])
-        states.append(TrialState(str(at), own, problem))
-    engine = Engine(EngineConfig(mode="vmap"), Scoring())
-    started = time.perf_counter()
-    engine.run(states)
-    host_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {
-        "seconds": time.perf_counter() - started,
-        "test_mse": [errors[at] for at in range(len(states))],
-        "bytes": (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host_peak),
-        "device": engine.placement.device_name,
-    }
+CASES = {
+    "lstm": Case(),
+    "tau_mu": Case("tau_mu", (4, 4, 4), depth=1, history=96, horizon=6),
+    "large": Case(counts=(1, 1, 1), hidden=512, batch=512, points=60_000),
+}
 
 
-def compare(name: str, case: Case, options: argparse.Namespace) -> None:
-    command = [sys.executable, __file__, *sys.argv[1:], "--child", name]
-    ours = json.loads(timed(command).output.splitlines()[-1])
-    count, device = len(case["trials"]), "cpu" if "cpu" in ours["device"] else "cuda"
-    rate = 3600 * count / ours["seconds"]
-    print(f"{name}: {count} trials on {ours['device']}, peak {ours['bytes'] / 1e9:.2f} GB")
-    print(f"  rnn_jax: {ours['seconds']:.1f} s, {rate:,.0f} trials an hour", flush=True)
-    for workers in sorted({min(n, count) for n in options.peer_workers}):
-        with tempfile.TemporaryDirectory() as folder:
-            write_series(Path(folder), case["points"])
-            spec = {**case, "trials": case["trials"][:workers], "warm_up": True}
-            _, peer = time_torch(
-                options.peer_python, Path(folder), **spec, device=device, workers=workers
-            )
-        peer_rate = 3600 * workers / peer["training_seconds"]
+def shrunk(case: Case) -> Case:
+    counts = min(case.counts, (2, 2, 1))
+    return replace(case, counts=counts, hidden=case.hidden // 4, history=12, epochs=2, points=900)
+
+
+@contextmanager
+def gpu_gigabytes() -> Iterator[list[float]]:
+    """Afterwards, the list holds readings of all the memory in use on the card."""
+    readings = [0.0]
+    if not HAS_GPU:
+        yield readings
+        return
+    query = "nvidia-smi --id=0 --query-gpu=memory.used --format=csv,noheader,nounits --loop-ms=500"
+    watch = subprocess.Popen(query.split(), stdout=subprocess.PIPE, text=True)
+    try:
+        yield readings
+    finally:
+        watch.terminate()
+        readings += [int(line) * 2**20 / 1e9 for line in watch.communicate()[0].split()]
+
+
+def compare(name: str, case: Case, options: argparse.Namespace, folder: Path) -> None:
+    settings = [f"data.path={write_series(folder, case.points)}", *case.settings, *options.set]
+    count, seconds = len(case.trials), {}
+    for cache in ("cold", "warm"):
+        with gpu_gigabytes() as memory:
+            out = folder / cache
+            ours = time_rnn_jax("train", "-m", *settings, f"out={out}", cache=folder / "cache")
+        results, seconds[cache] = pd.read_csv(out / "results.csv"), ours.seconds
         print(
-            f"  PyTorch, {workers} at once: {peer_rate:,.0f} trials an hour, "
-            f"ratio {rate / peer_rate:.2f}; median test MSE of these trials: "
-            f"ours {median(ours['test_mse'][:workers]):.4f}, its {median(peer['test_mse']):.4f}",
+            f"{name}, {cache}: {count} trials in {ours.seconds:.1f} s "
+            f"({results['seconds'].sum():.1f} s training), {3600 * count / ours.seconds:,.0f} an "
+            f"hour; peak {max(memory):.1f} GB on the GPU, {ours.megabytes / 1e3:.1f} GB on the "
+            f"host; median test MSE {results['test_mse'].median():.4f}",
+            flush=True,
+        )
+    for workers in sorted({min(n, count) for n in options.peer_workers}):
+        chosen = np.sort(np.random.default_rng(0).permutation(count)[:workers])
+        spec = {**vars(case), "trials": [case.trials[at] for at in chosen], "warm_up": True}
+        spec |= {"device": "cuda" if HAS_GPU else "cpu", "workers": workers}
+        with gpu_gigabytes() as memory:
+            whole, peer = time_torch(options.peer_python, folder, **spec)
+        scaled = peer["training_seconds"] * count / workers
+        print(
+            f"  PyTorch, {workers} at once: {scaled:.1f} s scaled ({whole.seconds:.1f} s for the "
+            f"process), {3600 * count / scaled:,.0f} an hour; peak {max(memory):.1f} GB; ratio "
+            f"{scaled / seconds['cold']:.2f} cold, {scaled / seconds['warm']:.2f} warm; median "
+            f"test MSE {median(peer['test_mse']):.4f}, "
+            f"ours on these trials {results['test_mse'][chosen].median():.4f}",
             flush=True,
         )
 
@@ -137,19 +129,15 @@ def compare(name: str, case: Case, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true")
-    parser.add_argument("--cases", nargs="+", default=["lstm", "tau_mu", "large"])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--peer-workers", nargs="*", type=int, default=[1, 4, 8])
-    parser.add_argument("--precision", default="float32")
-    parser.add_argument("--unroll", type=int, default=1)
-    parser.add_argument("--child", help=argparse.SUPPRESS)
+    parser.add_argument("--set", nargs="+", default=[], help="more settings for our side")
     options = parser.parse_args()
-    chosen = cases(options.small)
-    if options.child:
-        print(json.dumps(run_ours(chosen[options.child], options)))
-    else:
-        for name in options.cases:
-            compare(name, chosen[name], options)
+    for name in options.cases:
+        with tempfile.TemporaryDirectory() as folder:
+            case = shrunk(CASES[name]) if options.small else CASES[name]
+            compare(name, case, options, Path(folder))
 
 
 if __name__ == "__main__":

@@ -27,9 +27,12 @@ def isolated(tmp_path_factory):
 
         import jax
 
+        from rnn_jax.training.devices import usable_devices
+
         jax.config.update("jax_compilation_cache_dir", str(home / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         jax.config.update("jax_default_matmul_precision", "highest")
+        usable_devices()  # or the first command that needs no accelerator would hide it from all
         yield
 
 

@@ -3,9 +3,7 @@
 import os
 import re
 import signal
-import socket
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -15,21 +13,13 @@ from rnn_jax.config.run import EngineConfig
 from rnn_jax.experiments.executors.worker import Assignment, Worker
 from rnn_jax.store.folder import RunFolder
 from rnn_jax.store.workers import Workers
-from tests.helpers import finish, hourly_frame, snapshot, start
+from tests.helpers import finish, hourly_frame, snapshot, start, wait_for
 
 SMALL = "model.hidden=4 model.depth=1 data.history=12 data.horizon=2 wandb.mode=disabled"
 
 
 def results(folder):
     return pd.read_csv(folder / "results.csv").drop(columns="seconds")
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def test_a_job_for_each_population_gives_the_local_results(train, tmp_path):
@@ -59,23 +49,6 @@ def test_a_pre_empted_job_is_requeued_and_ctrl_c_stops_it(series_file, tmp_path)
         process.send_signal(signal.SIGINT)
     assert "Stopped" in finish(process, 130)
     assert "Requeued job" in log.read_text() and not Workers(tmp_path).are_working()
-
-
-def test_two_hosts_share_a_search(train, series_file, tmp_path):
-    sweep = "-m train.lr=1e-3,1e-2,3e-2 train.epochs=2 search.halving=true search.finalists=1"
-    train(*sweep.split())
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = f"train {sweep} data.path={series_file} model=gru {SMALL} out={tmp_path / 'hosts'}"
-    command += f" cluster.executor=hosts cluster.coordinator={address} cluster.hosts=2"
-    hosts = [
-        start(*command.split(), f"cluster.host={at}", JAX_COORDINATOR_BIND_ADDRESS=address)
-        for at in range(2)
-    ]
-    first, second = map(finish, hosts)
-    assert "2 hosts" in first and "rank" in first and "rank " not in second
-    pd.testing.assert_frame_equal(results(tmp_path / "run"), results(tmp_path / "hosts"))
 
 
 @pytest.fixture

@@ -16,8 +16,10 @@ from rnn_jax.config.trial import TrainConfig, Trial
 from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.models.baselines import Ridge
+from rnn_jax.training.best import Best
 from rnn_jax.training.engine import Engine
-from rnn_jax.training.placement import Placement
+from rnn_jax.training.epoch import Data
+from rnn_jax.training.placement import Placement, TrialBytes
 from rnn_jax.training.program import Program
 from rnn_jax.training.trace import Trace
 from rnn_jax.training.trial_batch import TrialBatch
@@ -37,8 +39,12 @@ def trial_state(name="", model=GRU, seed=0, **train):
     )
 
 
+def program_of(trial, **engine):
+    return Program(Trace(trial.config, trial.problem), Placement.choose(EngineConfig(**engine)))
+
+
 def initial_weights(trial):
-    program = Program(Trace(trial.config, trial.problem), Placement.choose(EngineConfig()))
+    program = program_of(trial)
     return program.trace.named(program.initial_state(program.trace.hyper, {})[0])
 
 
@@ -50,7 +56,7 @@ def run(trials, **engine):
 
 def company():
     return [
-        trial_state("a", replace(GRU, dropout=0.2), lr=0.02),
+        trial_state("a", replace(GRU, dropout=0.2), lr=0.02, epochs=5),
         trial_state("b", seed=1, weight_decay=0.1, schedule="constant", epochs=2),
         trial_state("c", seed=2, clip=None, average=0.9),
         trial_state("wild", lr=1e30),
@@ -80,7 +86,9 @@ def test_an_epoch_matches_a_plain_optax_loop(loss, cell):
             loss
         ].mean()
 
-    state, order = optimiser.init(params), own.order(64, (4, 64))
+    state, data = optimiser.init(params), Data.of(own.problem, own.config.train)
+    data = jax.device_put(data)
+    order = np.array(program_of(own).advance_one().order(np.uint32(0), np.int32(0), data, 0))[:4]
     assert sorted(order[order >= 0]) == PROBLEM.origins.train.tolist()
     for origins in (row[row >= 0] for row in order):
         windows = PROBLEM.arrays, PROBLEM.spec, origins
@@ -146,7 +154,8 @@ def test_a_batch_of_trials_shrinks_or_splits_without_changing_results(monkeypatc
     assert sizes == [3, 2, 1, 2]
 
 
-def test_a_trial_resumed_in_mid_epoch_is_identical(monkeypatch):
+@pytest.mark.parametrize("mode", ["threads", "vmap"])
+def test_a_trial_resumed_in_mid_epoch_is_identical(monkeypatch, mode):
     def fresh():
         return trial_state(model=replace(GRU, dropout=0.2), batch=8)
 
@@ -156,21 +165,26 @@ def test_a_trial_resumed_in_mid_epoch_is_identical(monkeypatch):
             if len(trial.curve) == 1 and trial.batch > 3:
                 engine.interrupted.set()
 
-    expected, stopping, resumed = run([fresh()])[""], Stopping(), fresh()
+    expected, stopping, resumed = run([fresh()], mode=mode)[""], Stopping(), fresh()
     with monkeypatch.context() as patch:
-        patch.setattr("rnn_jax.training.trial_batch.SAVE_SECONDS", 0)
-        engine = Engine(EngineConfig(mode="threads"), stopping)
+        patch.setattr("rnn_jax.training.saver.SAVE_SECONDS", 0)
+        patch.setattr("rnn_jax.training.saver._MOST_SHARE", 1)
+        engine = Engine(EngineConfig(mode=mode), stopping)
         engine.run([fresh()])
     resumed.restore(stopping.checkpoint)
     assert resumed.batch and not stopping.outcomes
-    np.testing.assert_array_equal(run([resumed], mode="threads")[""].test, expected.test)
+    np.testing.assert_array_equal(run([resumed], mode=mode)[""].test, expected.test)
 
 
-def test_batches_of_trials_are_sized_to_fit_memory():
-    placement = Placement.choose(EngineConfig(mode="vmap"))
-    limit = (placement.devices[0].memory_stats() or {}).get("bytes_limit", 4 * 1024**3)
-    assert placement.trials_at_once(10, lambda: 1000) == 10
-    assert placement.trials_at_once(10, lambda: limit * len(placement.devices) // 6) == 4
+def test_batches_of_trials_are_sized_to_fit_the_device_the_host_and_the_setting(monkeypatch):
+    def at_once(device, host, **engine):
+        placement = Placement.choose(EngineConfig(mode="vmap", **engine))
+        return placement.trials_at_once(10, lambda: TrialBytes(device, host))
+
+    monkeypatch.setattr("rnn_jax.training.placement.usable_memory", lambda: 6000)
+    limit = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 4 * 1024**3)
+    assert at_once(1000, 1) == 10
+    assert at_once(limit // 6, 1) == at_once(1, 1000) == at_once(1e8, 1, memory_gb=0.6) == 4
 
 
 @pytest.mark.parametrize(
@@ -205,11 +219,11 @@ def test_an_option_that_xla_refuses_costs_no_trial(monkeypatch, option):
 
 
 def test_each_network_of_an_ensemble_keeps_its_own_best_epoch():
-    own = trial_state(patience=2, epochs=9)
+    best = Best.initial(np.zeros((2, 3)))
     for epoch, errors in enumerate([[3, 3], [1, 4], [2, 2], [2, 3]], 1):
-        own.record({"train_loss": 0}, np.array(errors), np.full((2, 3), epoch))
-    assert own.best_params.tolist() == [[2, 2, 2], [3, 3, 3]]
-    assert own.best_epoch == 3 and own.is_training
+        best = best.after(epoch, np.full((2, 3), epoch), np.array(errors))
+    assert best.params.tolist() == [[2, 2, 2], [3, 3, 3]]
+    assert best.is_patient(4, 2) and not best.is_patient(5, 2)
 
 
 def test_each_network_of_an_ensemble_is_clipped_on_its_own():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rnn_jax.cli.arguments import as_list, export, flag, key_values
-from rnn_jax.compiler import tune_jax
+from rnn_jax.compiler import keep_off_accelerators, tune_jax
 from rnn_jax.config.settings import keys_of
 from rnn_jax.config.trial import DataConfig
 from rnn_jax.errors import require
@@ -43,6 +43,8 @@ def run(arguments: list[str]) -> None:
         name = stored.name(options.get("trial"))
         from rnn_jax.forecasting.stored import StoredTrial  # JAX is slow to import
 
+        if not refit:
+            keep_off_accelerators()
         who, (rows, dataset) = (
             f"Trial {name}",
             StoredTrial(stored, name).forecast(None, data, refit),
@@ -51,6 +53,7 @@ def run(arguments: list[str]) -> None:
         require(data.get("path"), "Name a run folder, or add data.path=FILE.")
         from rnn_jax.forecasting.zero_shot import zero_shot
 
+        keep_off_accelerators()
         levels = as_list(options["model.quantiles"]) if "model.quantiles" in options else None
         who, (rows, dataset, _) = "The pretrained model", zero_shot(None, data, levels)
     if out and out.path.suffix.lower() == ".parquet":

@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import env_override
 from omegaconf import DictConfig
 
-from rnn_jax.compiler import tune_jax
+from rnn_jax.compiler import keep_off_accelerators, tune_jax
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.experiments.compose import Composer
 from rnn_jax.experiments.hydra_configs import (
@@ -86,6 +86,8 @@ def run_job(config: DictConfig) -> float | None:
     from rnn_jax.experiments.unused import Typed
 
     settings, job = run_config(config), HydraConfig.get()
+    if not settings.may_use_accelerators:
+        keep_off_accelerators()
     out = Path(settings.out, str(job.job.num)) if settings.out else job.runtime.output_dir
     composer = Composer(GlobalHydra.instance().config_loader(), job.job.config_name or "config")
     ((trial, _),) = composer.trials([job.overrides.task], sees_all=False)

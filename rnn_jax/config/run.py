@@ -11,11 +11,18 @@ class EngineConfig(Settings):
     section: ClassVar = "engine"
 
     mode: Literal["auto", "threads", "vmap", "split"] = "auto"
+    device: Literal["auto", "cpu"] = "auto"
     workers: int | None = None
     population: int | None = None
+    memory_gb: float | None = None
+    repeatable: bool = False
 
     def __post_init__(self) -> None:
         self._at_least(1, "workers", "population")
+        require(
+            self.memory_gb is None or self.memory_gb > 0,
+            f"engine.memory_gb must be above 0, not {self.memory_gb}.",
+        )
 
 
 class ClusterConfig(Settings):
@@ -33,10 +40,11 @@ class ClusterConfig(Settings):
     coordinator: str | None = None
     hosts: int | None = None
     host: int | None = None
+    timeout: int = 300
 
     def __post_init__(self) -> None:
         self._at_least(0, "gpus", "requeues", "host")
-        self._at_least(1, "trials", "cpus", "memory_gb", "minutes", "hosts")
+        self._at_least(1, "trials", "cpus", "memory_gb", "minutes", "hosts", "timeout")
 
 
 class SearchConfig(Settings):
@@ -91,3 +99,9 @@ class RunConfig(Settings):
     engine: EngineConfig = field(default_factory=EngineConfig)
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+
+    @property
+    def may_use_accelerators(self) -> bool:
+        """In the command's own process."""
+        trains_here = not self.dry_run and self.cluster.executor in (None, "hosts")
+        return trains_here and self.engine.device != "cpu"

@@ -69,7 +69,7 @@ class Preprocessing:
         deviation = groups.std(ddof=0).to_numpy()
         centre, spread = groups.mean().fillna(0), np.where(deviation > 0, deviation, 1)
         is_own = is_new | (np.arange(len(dataset.columns)) < len(dataset.targets))
-        pairs = zip((centre, spread, 0), self.scaler, strict=True)
+        pairs: Any = zip((centre, spread, 0), self.scaler, strict=True)
         return replace(self, scaler=Scaler(*(np.where(is_own, *pair) for pair in pairs)))
 
     def scaled(self, dataset: Dataset) -> Dataset:
@@ -131,15 +131,21 @@ class Preprocessing:
         mean_factors: np.ndarray | None = None,
     ) -> np.ndarray:
         """Forecasts of shape (windows, horizon, targets) in the data's own units."""
-        if arrays.local is not None:
-            scaled = arrays.local.undo(scaled, origins)
-        targets = np.s_[series, None, : scaled.shape[2]]
-        values = scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
+        values = self.without_scale(scaled, arrays, origins, series)
         if self.log_shift is None:
             return values
         with np.errstate(over="ignore"):
             factors = 1 if mean_factors is None else mean_factors[series]
             return np.exp(values) * factors - self.log_shift
+
+    def without_scale(
+        self, scaled: np.ndarray, arrays: SeriesArrays, origins: np.ndarray, series: np.ndarray
+    ) -> np.ndarray:
+        """The linear part of `unscale`, which leaves a logarithm as it is."""
+        if arrays.local is not None:
+            scaled = arrays.local.undo(scaled, origins)
+        targets = np.s_[series, None, : scaled.shape[2]]
+        return scaled * self.scaler.spread[targets] + self.scaler.centre[targets]
 
 
 def rms_change(

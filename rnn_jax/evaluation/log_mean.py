@@ -5,6 +5,8 @@ factor between them is estimated on validation, like Duan's (1983) smearing fact
 of sums, so that the many small values of a series do not inflate its large ones.
 """
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
@@ -17,25 +19,30 @@ Forecasts = Float[np.ndarray, "windows horizon targets"]
 def mean_factors(
     forecast: Forecasts, actual: Forecasts, series: np.ndarray, count: int
 ) -> Float[np.ndarray, "series horizon targets"]:
-    """From positive values in series order, with NaN for an actual value that does not count.
+    """From positive NumPy or JAX values, with NaN for an actual value that does not count.
 
     No series has a say in another's factor, which would be far off for a calmer one.
     """
-    own, starts, place = np.unique(series, return_index=True, return_inverse=True)
-    seen = ~np.isnan(actual)
+    xp = forecast.__array_namespace__()
+    seen = ~xp.isnan(actual)
 
-    def sums(x: np.ndarray, steps: tuple[int, ...]) -> np.ndarray:
-        return np.add.reduceat(np.where(seen, x, 0), starts).sum(axis=steps, keepdims=True)
+    def sums(x: Any, steps: tuple[int, ...]) -> np.ndarray:
+        x = xp.where(seen, x, 0.0)
+        total = xp.zeros((count, *x.shape[1:]))
+        if xp is np:
+            own, starts = np.unique(series, return_index=True)  # windows are in series order
+            total[own] = np.add.reduceat(x, starts)
+        else:
+            total = total.at[series].add(x)
+        return total.sum(axis=steps, keepdims=True)
 
     def ratios(steps: tuple[int, ...]) -> np.ndarray:
         # A bias on validation is that stretch's own, and is not carried into later forecasts.
-        bias = sums(np.log(actual / forecast), steps) / sums(np.ones(()), steps)
-        ratio = sums(actual, steps) / sums(forecast * np.exp(bias)[place], steps)
-        return np.nan_to_num(ratio, nan=1, posinf=1)
+        bias = sums(xp.log(actual / forecast), steps) / sums(1, steps)
+        ratio = sums(actual, steps) / sums(forecast * xp.exp(bias)[series], steps)
+        return xp.nan_to_num(ratio, nan=1, posinf=1)
 
     with np.errstate(all="ignore"):  # a diverged forecast gives no factor
         by_step, overall = ratios(()), ratios((1,))
-    independent = np.maximum(sums(np.ones(()), ()) - 1, 0) / actual.shape[1]
-    factors = np.ones((count, *actual.shape[1:]))
-    factors[own] = overall + independent / (independent + _FEW_WINDOWS) * (by_step - overall)
-    return np.maximum(factors, 1)
+    independent = xp.maximum(sums(1, ()) - 1, 0) / actual.shape[1]
+    return xp.maximum(overall + independent / (independent + _FEW_WINDOWS) * (by_step - overall), 1)

@@ -1,5 +1,6 @@
 """Scores forecasts over observed targets. Every model goes through here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +20,8 @@ class Scorer:
 
     mse, mae and rmse are in training standard deviations, and mse_data, mae_data and rmse_data
     in the data's units. r2 (the mean over series and targets), mase and smape have no unit.
-    A series whose unit is NaN is left out of the metrics that need it.
+    A series whose unit is NaN is left out of the metrics that need it. The methods that take
+    errors also run on JAX arrays.
     """
 
     actual: Forecasts
@@ -38,12 +40,12 @@ class Scorer:
 
     @cached_property
     def seen(self) -> np.ndarray:
-        return ~np.isnan(self.actual)
+        return self.actual == self.actual
 
     @cached_property
     def counted(self) -> np.ndarray:
         """The observed targets that errors in training standard deviations are taken over."""
-        return self.seen & ~np.isnan(self.deviation)
+        return self.seen & (self.deviation > 0)
 
     def errors(self, forecast: Forecasts) -> Float[np.ndarray, " observed"]:
         """At the counted targets, in training standard deviations."""
@@ -68,33 +70,42 @@ class Scorer:
 
     def quantile_scores(self, quantiles: dict[float, Forecasts]) -> dict[str, float]:
         """The mean pinball loss in training standard deviations, and the outer band's coverage."""
-        losses = []
-        for level, values in quantiles.items():
-            miss = (self.actual - values) / self.deviation
-            losses.append(np.maximum(level * miss, (level - 1) * miss).mean(where=self.counted))
-        scores = {"pinball": float(np.mean(losses))}
+        errors = ((level, values - self.actual) for level, values in quantiles.items())
+        scores = {"pinball": float(self.pinball(errors))}
         if len(quantiles) > 1:
             low, high = quantiles[min(quantiles)], quantiles[max(quantiles)]
             inside = (low <= self.actual) & (self.actual <= high)
             scores["coverage"] = float(np.mean(inside, where=self.seen))
         return scores
 
-    def _scores(self, forecast: Forecasts, axes: tuple[int, ...]) -> dict[str, np.ndarray]:
-        error, seen = np.abs(forecast - self.actual), self.seen
-        size = np.abs(forecast) + np.abs(self.actual)
+    def pinball(self, errors: Iterable[tuple[float, Forecasts]]) -> np.ndarray:
+        """From each level with its forecasts less the actual values."""
+        losses = [
+            _mean(((error > 0) - level) * error / self.deviation, self.counted, (0, 1, 2))
+            for level, error in errors
+        ]
+        return sum(losses[1:], losses[0]) / len(losses)
+
+    def means(self, error: Forecasts, axes: tuple[int, ...] = (0, 1, 2)) -> dict[str, np.ndarray]:
+        """Every metric but R², from the forecasts less the actual values."""
+        error, size, seen = abs(error), abs(self.actual + error) + abs(self.actual), self.seen
         mse = _mean((error / self.deviation) ** 2, self.counted, axes)
         mse_data = _mean(error**2, seen, axes)
         return {
             "mse": mse,
             "mae": _mean(error / self.deviation, self.counted, axes),
-            "rmse": np.sqrt(mse),
-            "r2": self._r2(error, per_step=1 not in axes),
+            "rmse": mse**0.5,
             "mase": _mean(error / self.naive_error, seen & (self.naive_error > 0), axes),
-            "smape": _mean(200 * error / np.where(size > 0, size, 1), seen, axes),
+            "smape": _mean(200 * error / (size + (size == 0)), seen, axes),
             "mse_data": mse_data,
             "mae_data": _mean(error, seen, axes),
-            "rmse_data": np.sqrt(mse_data),
+            "rmse_data": mse_data**0.5,
         }
+
+    def _scores(self, forecast: Forecasts, axes: tuple[int, ...]) -> dict[str, np.ndarray]:
+        means = self.means(error := forecast - self.actual, axes)
+        first = {name: means[name] for name in ("mse", "mae", "rmse")}
+        return first | {"r2": self._r2(error, per_step=1 not in axes)} | means
 
     def covered(self, series: int) -> dict[str, Bool[np.ndarray, "series targets"]]:
         """The series that each metric is taken over, among the dataset's `series`."""
@@ -169,4 +180,4 @@ class Validation:
 
 def _mean(x: np.ndarray, where: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return np.sum(x, axes, where=where) / where.sum(axes)
+        return x.sum(axes, where=where) / where.sum(axes)

@@ -36,7 +36,7 @@ def successive_halving(
             trial.until, trial.halted = until, halted
         advance(some)
         for trial in some:
-            trial.state = trial.best_params = None  # its checkpoint holds them
+            trial.forget_weights()
             if folder.record(trial.name).status:
                 del waiting[trial.name]
 

@@ -10,6 +10,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
+from rnn_jax.compiler import keep_off_accelerators
 from rnn_jax.errors import TrialsFailed
 from rnn_jax.experiments.callbacks import JobCallbacks, job_environment
 from rnn_jax.experiments.compose import Composer
@@ -88,6 +89,8 @@ class PopulationLauncher(Launcher):
             return self.launch(jobs, initial_job_idx=0)[earlier:]
 
     def records(self, job_overrides: Sequence[Sequence[str]]) -> list[Record]:
+        from rnn_jax.models.base import Network
+
         session = self._session
         assert session
         composed = self.composer.trials(job_overrides)
@@ -95,6 +98,10 @@ class PopulationLauncher(Launcher):
             [job.trial for job in composed],
             [j.choices(self._swept) for j in composed],
         )
+        sees_all = self.settings.search.method == "grid" and not self._launched
+        trains_nothing = sees_all and not any(isinstance(t.model, Network) for t in trials)
+        if trains_nothing or not self.settings.may_use_accelerators:
+            keep_off_accelerators()
         if self.settings.dry_run:
             named = dict(zip(map(describe, choices), trials, strict=True))
             print(session.dry_run(named, self._swept))

@@ -119,7 +119,11 @@ class Recorder(Observer):
         path, record = self.folder.trial(trial.name), self.folder.record(trial.name)
         record.status, record.error = outcome.status, None
         record.seconds, record.device = round(trial.seconds, 3), trial.device
-        record.precision = trial.config.train.precision if trial.is_network else None
+        if trial.is_network:
+            record.precision, record.compile_seconds = (
+                trial.precision,
+                round(trial.compile_seconds, 3),
+            )
         if trial.curve or (trial.is_network and record.has_results):
             record.epochs, record.best_epoch = len(trial.curve), trial.best_epoch
         if trial.curve:

@@ -48,7 +48,7 @@ class PopulationSweeper(Sweeper):
             return
         from rnn_jax.experiments.executors.hosts import joined
 
-        with joined(settings.cluster, settings.engine) as leads:
+        with joined(settings) as leads:
             if leads:
                 self._sweep(arguments)
 

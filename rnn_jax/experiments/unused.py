@@ -56,8 +56,10 @@ def _unused_by_run(config: RunConfig) -> Iterator[tuple[str, str]]:
         (not search.halving, "search", "first_rung reduction finalists", "search.halving=true"),
         (executor not in ("slurm", "local"), "cluster", _SLURM, "cluster.executor=slurm"),
         (executor != "hosts", "cluster", "coordinator hosts host", "cluster.executor=hosts"),
+        (executor in (None, "local"), "cluster", "timeout", "cluster.executor=slurm or hosts"),
+        (config.engine.device == "cpu", "engine", "repeatable", "engine.device=auto"),
         (mode in ("vmap", "split"), "engine", "workers", "engine.mode=threads"),
-        (mode in ("threads", "split"), "engine", "population", "engine.mode=vmap"),
+        (mode in ("threads", "split"), "engine", "population memory_gb", "engine.mode=vmap"),
     ]
     for is_unused, section, keys, needs in rules:
         yield from ((f"{section}.{key}", needs) for key in keys.split() if is_unused)

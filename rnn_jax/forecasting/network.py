@@ -18,8 +18,8 @@ from rnn_jax.resources import usable_cores
 from rnn_jax.store.provenance import users_code
 from rnn_jax.store.run import Run
 from rnn_jax.training.background import mapped_ahead
+from rnn_jax.training.devices import host_device
 from rnn_jax.training.forward import forecasts_of, forward, head_for, padded_chunks
-from rnn_jax.training.placement import usable_devices
 
 _CHUNK = 64
 _FEW_WINDOWS = 256
@@ -35,7 +35,7 @@ class StoredNetwork:
         self._model: Any = trial.model
         own = {k: w for k, w in weights.items() if k != SHARES and not k.startswith("calibration/")}
         constants = unflatten_dict(own, sep="/"), np.array(change, np.float32)
-        self._constants = jax.device_put(constants, usable_devices()[0])
+        self._constants = jax.device_put(constants, host_device())
         self._train, self._shares = trial.train, weights.get(SHARES, np.ones(1))
         self._executables = executables
 

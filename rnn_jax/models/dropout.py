@@ -14,7 +14,7 @@ Key = UInt32[Array, ""] | None  # the randomness of one training step; None when
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
-def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
+def mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
     """MurmurHash3's finaliser. JAX's own generators would take a fifth of a training step."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
@@ -23,14 +23,14 @@ def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
 
 def step_key(seed: Array, step: Array) -> Key:
     """It follows from the seed and the step, so a checkpoint needs no random state."""
-    return _mix(_mix(jnp.asarray(seed) + _GOLDEN) + step.astype(jnp.uint32))
+    return mix(mix(jnp.asarray(seed) + _GOLDEN) + step.astype(jnp.uint32))
 
 
 def _bits(key: Array, site: int, shape: tuple[int, ...]) -> Array:
     """24 for each unit."""
-    key = computed_once(_mix(key + np.uint32(site)))
+    key = computed_once(mix(key + np.uint32(site)))
     units = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    return (_mix(units * _GOLDEN ^ key) >> 8).astype(jnp.int32)
+    return (mix(units * _GOLDEN ^ key) >> 8).astype(jnp.int32)
 
 
 def uniform(key: Array, site: int, shape: tuple[int, ...]) -> Array:

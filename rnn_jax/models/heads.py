@@ -22,7 +22,8 @@ USUAL_LEVELS = (0.1, 0.5, 0.9)
 class Head(Settings):
     """Works on scaled targets, element by element. `raw[0]` is a location.
 
-    Only `loss` is traced. The other methods get NumPy arrays, and so can use SciPy.
+    Only `loss` must be traceable. The other methods get NumPy arrays, and so can use SciPy. If they
+    also work on JAX's, an accelerator validates without the host.
     """
 
     model: Any = None

@@ -45,7 +45,7 @@ class StudentT(Head):
         return raw[0] + positive(raw[1]) * special.stdtrit(2 + positive(raw[2]), level)
 
     def logs(self, raw: Any) -> dict[str, Any]:
-        return {"degrees_of_freedom": np.median(2 + positive(raw[2]))}
+        return {"degrees_of_freedom": raw.__array_namespace__().median(2 + positive(raw[2]))}
 
 
 class NegativeBinomial(Head):

@@ -18,9 +18,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
-from rnn_jax.compiler import computed_once
+from rnn_jax.compiler import computed_once, target
 from rnn_jax.models.cells import FAST_ACTIVATIONS, Activation, GatedCell, State, Weights
 
 ByProduct = dict[str, Array]
@@ -61,6 +62,11 @@ def run_cell(
         hidden = weights[name]["state"].shape[0]
         factor = np.repeat([0.5 if k == "sigmoid" else 1 for k in kinds], hidden).astype("float32")
         halved[name] = {part: array * factor for part, array in weights[name].items()}
+    if target().has_kernels:
+        from rnn_jax.models import fused_recurrence  # Pallas is slow to import
+
+        if fused_recurrence.fits(loop.cell, hidden):
+            return fused_recurrence.run_fused(loop, halved, x, skip)
     return _recur(loop, halved, x, skip)
 
 
@@ -68,7 +74,7 @@ def _gates_from_tanh(kinds: tuple[Activation, ...], parts: list[Array]) -> State
     return tuple(0.5 * a + 0.5 if k == "sigmoid" else a for k, a in zip(kinds, parts, strict=True))
 
 
-def _step(
+def cell_step(
     loop: Loop, state: State, activate: Callable[[str, Array], list[Array]], skip: Array | None
 ) -> State:
     new = loop.cell.step(
@@ -99,7 +105,7 @@ def _forward(
                 gates[name] = _put(gates[name], activated, t)
             return jnp.split(activated, len(loop.cell.products[name]), -1)
 
-        state = _step(loop, state, activate, _at(skip, t))
+        state = cell_step(loop, state, activate, _at(skip, t))
         return state, _put(states, state, t + (not loop.reverse)), gates
 
     hidden = next(iter(weights.values()))["state"].shape[0]
@@ -127,7 +133,7 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
             z = h @ flipped[name].T + perturbations[name]
             return _known_tanh(len(loop.cell.products[name]), z, known[name])
 
-        return _step(loop, state, activate, skip_now), multiplied
+        return cell_step(loop, state, activate, skip_now), multiplied
 
     def backward_step(carry: tuple[State, ByProduct], t: Array) -> Any:
         d_state, gates = carry
@@ -188,11 +194,32 @@ def _at(arrays: Any, t: Array | int) -> Any:
 
 
 def _put(arrays: Any, rows: Any, t: Array) -> Any:
-    put = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
+    put = partial(_put_row, axis=0) if target().is_cpu else _put_row_in_place(0)
     return jax.tree.map(lambda a, row: put(a, row, t), arrays, rows)
+
+
+def _put_row(array: Array, row: Array, t: Array, axis: int) -> Array:
+    return lax.dynamic_update_index_in_dim(array, row, t, axis, allow_negative_indices=False)
+
+
+def _put_row_in_place(axis: int) -> Callable[[Array, Array, Array], Array]:
+    """`vmap` would make it a scatter, with kernels that check its bounds at every step."""
+    put = custom_vmap(partial(_put_row, axis=axis))
+
+    @put.def_vmap
+    def over_trials(size: int, is_mapped: list[bool], array: Array, row: Array, t: Array) -> Any:
+        array, row = (
+            a if mapped else jnp.broadcast_to(a, (size, *a.shape))
+            for a, mapped in zip((array, row), is_mapped, strict=False)
+        )
+        return _put_row_in_place(axis + 1)(array, row, t), True
+
+    return put
 
 
 def _after(state: State, arrays: ByProduct) -> ByProduct:
     """`arrays`, once `state` is computed. A write that might precede a read copies its buffer."""
+    if not target().is_cpu:
+        return arrays
     zero = sum((a[0, 0] > np.finfo(a.dtype).max).astype(a.dtype) for a in state)
     return {name: array + zero for name, array in arrays.items()}

@@ -28,6 +28,7 @@ _EVERY_MODEL = [f"data/{file.stem}" for file in sorted(_PACKAGE.glob("data/[a-z]
 _EVERY_MODEL += ["evaluation/metrics", "evaluation/log_mean"]
 _NETWORKS = ["evaluation/ensemble", "evaluation/intervals", "training/compile_key"]
 _NETWORKS += ["training/scoring", "training/trial_batch", "training/trial_state"]
+_NETWORKS += ["training/best", "training/device_validation", "training/epoch", "training/shuffle"]
 
 _first_seen: dict[int, tuple[Any, Any]] = {}
 

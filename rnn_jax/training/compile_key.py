@@ -15,6 +15,7 @@ from rnn_jax.models.base import Network
 Hyperparameters = dict[str, Any]  # by key, such as "train.lr"
 
 SCHEDULES = ("constant", "cosine", "linear")
+_MOST_BATCHES = 1024
 # What the host reads, or hands over among the hyperparameters.
 _NOT_COMPILED = ("epochs", "steps", "windows", "patience", "metric", "init", "schedule", "clip")
 _DEFAULTS = {key: getattr(TrainConfig, key) for key in _NOT_COMPILED}
@@ -43,8 +44,8 @@ class CompileKey:
 
     @property
     def batches(self) -> int:
-        """The most in an epoch."""
-        return -(-self.windows // self.train.batch)
+        """The most in one call."""
+        return min(-(-self.windows // self.train.batch), _MOST_BATCHES)
 
     def filled(self, hyper: Hyperparameters) -> tuple[Network, TrainConfig]:
         """One trial's settings, with tracers for those that are traced."""

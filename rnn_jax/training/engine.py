@@ -1,10 +1,11 @@
 """Groups trials into populations and runs them. Every interface trains through here."""
 
+import logging
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,8 @@ from rnn_jax.config.run import EngineConfig
 from rnn_jax.errors import WriteError
 from rnn_jax.evaluation.metrics import Validation
 from rnn_jax.models.base import Baseline, Fitting, Windows
-from rnn_jax.training.background import ends_before, in_background
+from rnn_jax.resources import usable_cores
+from rnn_jax.training.background import ends_before, in_background, mapped_ahead
 from rnn_jax.training.compile_key import CompileKey
 from rnn_jax.training.outcome import Observer, Outcome, logged
 from rnn_jax.training.placement import Placement
@@ -23,7 +25,10 @@ from rnn_jax.training.trace import Trace
 from rnn_jax.training.trial_batch import TrialBatch
 from rnn_jax.training.trial_state import TrialState
 
+log = logging.getLogger(__name__)
+
 _KEPT_PROGRAMS = 16
+_WRITERS = 4  # they overlap their waits for the disk
 
 
 def populations(trials: Sequence[TrialState]) -> list[list[TrialState]]:
@@ -33,7 +38,7 @@ def populations(trials: Sequence[TrialState]) -> list[list[TrialState]]:
         config, model = trial.config, trial.config.model
         if trial.is_network:
             key = CompileKey.of(config, trial.problem)
-            groups[trial.problem, key, config.train.windows].append(trial)
+            groups[trial.problem, key, config.train.windows, config.train.metric].append(trial)
         else:
             groups[trial.problem, model, config.train.metric, model.seeded and config.seed].append(
                 trial
@@ -56,20 +61,43 @@ class Engine:
         self._programs: dict[CompileKey, Program] = {}
         self._users: Counter[CompileKey] = Counter()
         self._lock = threading.Lock()
+        self._aside: list[Future[None]] = []
+        self._unscored = threading.Semaphore(1)  # a batch of trials whose forecasts are in memory
 
     def run(self, trials: Sequence[TrialState]) -> None:
         """Trains each trial until it ends or pauses, or until `interrupted` is set.
 
         A trial's own failure becomes its outcome. An error of the observer stops all trials.
         """
-        with ThreadPoolExecutor(self.placement.workers, "train") as pool:
+        with (
+            ThreadPoolExecutor(max(usable_cores() - 1, 1), "host") as self._host,
+            ThreadPoolExecutor(self.placement.workers, "train") as pool,
+        ):
             try:
+                self._aside = []
                 tasks = [pool.submit(task) for task in self._tasks(trials)]
                 for task in as_completed(tasks):
+                    task.result()
+                for task in self._aside:  # it may grow meanwhile
                     task.result()
             except BaseException:
                 self.interrupted.set()
                 raise
+
+    def _on_host(self, work: Callable[[], None]) -> None:
+        """Beside the device's next work, if there is a device."""
+
+        def stop_if_it_fails() -> None:
+            try:
+                work()
+            except BaseException:
+                self.interrupted.set()
+                raise
+
+        if self.placement.overlaps:
+            self._aside.append(self._host.submit(stop_if_it_fails))
+        else:
+            work()
 
     def _tasks(self, trials: Sequence[TrialState]) -> list[Callable[[], None]]:
         """One for each baseline, and for each group of networks that trains at once.
@@ -83,18 +111,20 @@ class Engine:
                 if population[0].error:
                     raise population[0].error
                 if not population[0].is_network:
-                    tasks.append(partial(self._fit_baseline, population))
+                    tasks.append(partial(self._on_host, partial(self._fit_baseline, population)))
                     continue
                 program = self._take_program(population[0], len(population))
-                size = self.placement.trials_at_once(len(population), program.trial_bytes)
+                needs = partial(program.trial_bytes, population[0])
+                size = self.placement.trials_at_once(len(population), needs)
+                places = program.compiled_places(population[0], self.placement.places(size))
             except Exception as error:
                 tasks.append(partial(self._fail, population, error))
                 continue
             for start in reversed(range(0, len(population), size)):
                 some = population[start : start + size]
                 ahead = following if start == 0 else None
-                tasks.append(partial(self._run_together, program.key, some, size, ahead))
-            following = program.key, population, size
+                tasks.append(partial(self._run_together, program.key, some, places, ahead))
+            following = program.key, population, places
         return tasks[::-1]
 
     def _take_program(self, trial: TrialState, users: int) -> Program:
@@ -118,49 +148,71 @@ class Engine:
         self,
         key: CompileKey,
         trials: list[TrialState],
-        size: int,
+        places: int,
         following: tuple[CompileKey, list[TrialState], int] | None,
     ) -> None:
         if self.interrupted.is_set():
             return
         if following and (program := self._programs.get(following[0])):
-            in_background(
-                partial(program.prepare, following[1], self.placement.places(following[2]))
-            )
+            in_background(partial(program.prepare, *following[1:]))
         for trial in trials:
             self.observer.starting(trial)
-        self._train(self._programs[key], trials, size)
+        self._train(self._programs[key], trials, places)
         self._release_program(key, len(trials))
 
-    def _train(self, program: Program, trials: list[TrialState], size: int) -> None:
+    def _train(
+        self, program: Program, trials: list[TrialState], places: int, scores_aside: bool = True
+    ) -> None:
         while trials and not self.interrupted.is_set():
             together = [t for t in trials if t.batch == trials[0].batch]
-            trials = [t for t in trials if t not in together]
+            trials = [t for t in trials if t.batch != together[0].batch]
             try:
-                batch = TrialBatch(program, together, self.placement.places(size), self.observer)
+                batch = TrialBatch(program, together, places, self.observer)
                 batch.train(self.interrupted)
-                outcomes = batch.outcomes()
             except WriteError:
                 raise
             except Exception as error:
-                if len(together) == 1:
-                    self._fail(together, error)
-                else:  # out of memory, or one bad trial: halves tell which
-                    half = (len(together) + 1) // 2
-                    for some in (together[:half], together[half:]):
-                        for trial in some:
-                            self._rewind(trial)
-                        self._train(program, some, half)
+                self._halve(program, together, error)
                 continue
-            for trial, outcome in outcomes.items():
-                self._finish(trial, outcome)
-            trials += [t for t in together if t.is_training]
-            size = len(trials)
+            ended, going = [t for t in together if t.status], [t for t in together if t.is_training]
+            if ended and scores_aside and self.placement.overlaps:
+                self._unscored.acquire()
+                self._on_host(partial(self._score, batch, ended, self._unscored.release))
+            elif ended:
+                self._score(batch, ended)
+            if going:
+                trials += going
+                places = self.placement.places(len(trials))
 
-    def _rewind(self, trial: TrialState) -> None:
-        trial.state, trial.best_params, trial.curve, trial.batch = None, None, [], 0
-        trial.network_errors, trial.initial_errors = [], None
-        self.observer.starting(trial)
+    def _score(
+        self, batch: TrialBatch, ended: list[TrialState], done: Callable[[], None] = lambda: None
+    ) -> None:
+        try:
+            try:
+                outcomes = list(batch.outcomes(ended).items())
+            except Exception as error:
+                self._halve(batch.program, ended, error)
+                return
+            self._finish(*outcomes[0])  # it computes what they all share
+            writers = _WRITERS if len(outcomes) > 1 else 1
+            list(mapped_ahead(lambda pair: self._finish(*pair), outcomes[1:], writers))
+        finally:
+            done()
+
+    def _halve(self, program: Program, trials: list[TrialState], error: Exception) -> None:
+        """Out of memory, or one bad trial: halves tell which."""
+        if len(trials) == 1:
+            self._fail(trials, error)
+            return
+        log.debug(
+            "%d trials failed together, and are tried in halves.", len(trials), exc_info=error
+        )
+        half = (len(trials) + 1) // 2
+        for some in (trials[:half], trials[half:]):
+            for trial in some:
+                trial.state, trial.best, trial.curve, trial.batch = None, None, [], 0
+                self.observer.starting(trial)
+            self._train(program, some, self.placement.places(half), scores_aside=False)
 
     def _fit_baseline(self, trials: list[TrialState]) -> None:
         if self.interrupted.is_set():
@@ -198,4 +250,4 @@ class Engine:
 
     def _finish(self, trial: TrialState, outcome: Outcome) -> None:
         self.observer.finished(trial, outcome)
-        trial.state = trial.best_params = None  # memory must not grow with the trials
+        trial.forget_weights()

@@ -4,31 +4,27 @@ On a CPU, threads are faster than vmap.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rnn_jax.config.run import EngineConfig
-from rnn_jax.errors import InputError
-from rnn_jax.resources import usable_cores
+from rnn_jax.resources import usable_cores, usable_memory
 from rnn_jax.training.debugging import is_debugging
+from rnn_jax.training.devices import host_device, usable_devices
 
 _HOST_BUDGET = 4 * 1024**3  # for devices that report no memory limit
 _MEMORY_SHARE = 0.7
 
 
-def usable_devices() -> tuple[Any, ...]:
-    try:
-        return tuple(jax.local_devices())
-    except (RuntimeError, AssertionError) as error:  # the latter if no platform asked for exists
-        cause = str(error).partition("\n")[0] or "It finds no device in JAX_PLATFORMS"
-        raise InputError(
-            f"JAX cannot start. {cause.rstrip('.')}. "
-            "Install the extra for your accelerator, or set JAX_PLATFORMS=cpu."
-        ) from error
+class TrialBytes(NamedTuple):
+    """Generous estimates of one trial's peak memory."""
+
+    device: int
+    host: int
 
 
 @dataclass(frozen=True)
@@ -36,20 +32,31 @@ class Placement:
     mode: Literal["threads", "vmap", "split"]
     devices: tuple[Any, ...]
     workers: int = 1
-    most_trials: int | None = None
+    config: EngineConfig = field(default_factory=EngineConfig)
     debugs: bool = False  # the source of a NaN is looked for
     is_eager: bool = False  # JAX_DISABLE_JIT: one trial at a time, for a debugger's sake
 
     @classmethod
     def choose(cls, config: EngineConfig) -> "Placement":
         devices, mode, debugs = usable_devices(), config.mode, is_debugging()
+        if config.device == "cpu" and devices[0].platform != "cpu":
+            devices = (host_device(),)
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
-            return cls("threads", devices[:1], debugs=True, is_eager=True)
+            return cls("threads", devices[:1], 1, config, debugs=True, is_eager=True)
         if mode == "auto":
             mode = "threads" if devices[0].platform == "cpu" and len(devices) == 1 else "vmap"
         if mode == "threads":
-            return cls(mode, devices[:1], config.workers or usable_cores(), debugs=debugs)
-        return cls(mode, devices, 1, config.population, debugs)
+            return cls(mode, devices[:1], config.workers or usable_cores(), config, debugs)
+        return cls(mode, devices, 1, config, debugs)
+
+    @property
+    def platform(self) -> str:
+        return self.devices[0].platform
+
+    @property
+    def overlaps(self) -> bool:
+        """Do the device and the host work side by side? Threads are both at once."""
+        return self.mode != "threads" and not self.debugs
 
     @property
     def device_name(self) -> str:
@@ -66,13 +73,15 @@ class Placement:
         }
         return f"{self.device_name}, {how[self.mode]}"
 
-    def trials_at_once(self, trials: int, trial_bytes: Callable[[], int]) -> int:
+    def trials_at_once(self, trials: int, trial_bytes: Callable[[], TrialBytes]) -> int:
         """How many trials train at once: equal groups that fit in memory."""
         if self.mode != "vmap":
             return 1
         limit = (self.devices[0].memory_stats() or {}).get("bytes_limit", _HOST_BUDGET)
-        fitting = max(1, int(_MEMORY_SHARE * limit / trial_bytes())) * len(self.devices)
-        groups = -(-trials // min(fitting, self.most_trials or fitting))
+        limit, needs = min(limit, 1e9 * (self.config.memory_gb or limit)), trial_bytes()
+        on_devices = max(1, int(_MEMORY_SHARE * limit / needs.device)) * len(self.devices)
+        on_host = max(1, int(_MEMORY_SHARE * usable_memory() / needs.host))
+        groups = -(-trials // min(on_devices, on_host, self.config.population or trials))
         return -(-trials // groups)
 
     def places(self, trials: int) -> int:
@@ -87,3 +96,24 @@ class Placement:
         axis = {"vmap": trials, "split": batch}.get(self.mode)
         spec = PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, "devices")
         return NamedSharding(Mesh(np.array(self.devices), ("devices",)), spec)
+
+    def over_trials(self, function: Callable[..., Any], own: int, places: int) -> Any:
+        """Maps over the trial axis of the first `own` arguments. One trial needs no vmap."""
+        shards = len(self.devices) if self.mode == "vmap" else 1
+
+        def on_one_device(*arguments: Any) -> Any:
+            if places > shards:
+                axes = (0,) * own + (None,) * (len(arguments) - own)
+                return jax.vmap(function, axes)(*arguments)
+            result = function(*jax.tree.map(lambda a: a[0], arguments[:own]), *arguments[own:])
+            return jax.tree.map(lambda a: a[None], result)
+
+        def on_each_device(*arguments: Any) -> Any:
+            """XLA could not cut our kernels up by itself."""
+            mesh, cut = self.sharding().mesh, self.sharding(trials=0).spec
+            specs = (cut,) * own + (PartitionSpec(),) * (len(arguments) - own)
+            return jax.shard_map(
+                on_one_device, mesh=mesh, in_specs=specs, out_specs=cut, check_vma=False
+            )(*arguments)
+
+        return on_each_device if shards > 1 else on_one_device

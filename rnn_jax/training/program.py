@@ -1,26 +1,57 @@
 """The compiled functions that all trials of one shape share."""
 
+import functools
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from rnn_jax.compiler import compiled, cpu_options, numerics, sooner_options
+from rnn_jax.compiler import (
+    Target,
+    compiled,
+    cpu_options,
+    gpu_options,
+    numerics,
+    sooner_options,
+    traced_for,
+)
+from rnn_jax.config.trial import TrainConfig
+from rnn_jax.data.problem import Problem
 from rnn_jax.models.base import Weights
 from rnn_jax.training.background import in_background
+from rnn_jax.training.best import Best
 from rnn_jax.training.compile_key import Hyperparameters
-from rnn_jax.training.placement import Placement
+from rnn_jax.training.device_validation import DeviceValidation
+from rnn_jax.training.devices import has_kernels, host_device, precision_on
+from rnn_jax.training.epoch import Advance, Carry, Data, Stopping
+from rnn_jax.training.optimizers import Optimizer
+from rnn_jax.training.placement import Placement, TrialBytes
 from rnn_jax.training.trace import Trace
 from rnn_jax.training.trial_state import TrialState
 
 log = logging.getLogger(__name__)
 
-_CPU_CHUNK_STEPS = 4096  # windows times history in a forecast call: stays in the cache
+# Trials times windows times history in a forecast call: it stays in a CPU's cache, and fills a GPU.
+_CPU_CHUNK_STEPS, _DEVICE_CHUNK_STEPS = 4096, 1 << 17
+
+
+class Feed(NamedTuple):
+    """A population's data, and who judges its epochs."""
+
+    data: Data
+    stops_on_device: bool
+
+    @property
+    def form(self) -> Any:
+        """What it adds to the compile key."""
+        leaves, structure = jax.tree.flatten(self.data.validation)
+        return self.stops_on_device, structure, *(leaf.shape for leaf in leaves)
 
 
 class Program:
@@ -29,21 +60,51 @@ class Program:
     def __init__(self, trace: Trace, placement: Placement) -> None:
         self.trace, self.key, self.placement = trace, trace.key, placement
         self.compile_seconds = 0.0
+        self.precision = precision_on(placement.devices[0], self.key.train.precision)
         self._lock = threading.Lock()
-        self._executables: dict[tuple[str, int], Future[Any]] = {}
-        batch, on_cpu = self.key.train.batch, placement.devices[0].platform == "cpu"
-        self.order_shape = self.key.batches, placement.batch_places(batch)
-        chunk = max(batch, _CPU_CHUNK_STEPS // self.key.model.sequence_length(self.key.spec))
-        self.chunk = placement.batch_places(min(chunk, 256) if on_cpu else 4 * batch)
-        self._replays = on_cpu and placement.mode != "split"  # the trace fits as it is
-        self._options = cpu_options(self._has_small_products) if on_cpu else {}
-        self._options |= sooner_options() if on_cpu and self.key.model.compiles_slowly else {}
+        self._executables: dict[tuple[Any, int], Future[Any]] = {}
+        self._feed = functools.lru_cache(2)(self._make_feed)
+        uses_kernels = has_kernels(placement.devices[0]) and placement.mode != "split"
+        self._target = Target(placement.platform == "cpu", uses_kernels and not placement.debugs)
 
     @property
-    def _has_small_products(self) -> bool:
-        """Plain float32 ones. Batched, wide or bfloat16 products need XLA's usual library."""
-        is_batched = self.placement.mode == "vmap" or self.key.model.ensemble
-        return self.key.model.is_narrow and not is_batched and self.key.train.precision == "float32"
+    def _options(self) -> dict[str, Any]:
+        model, placement = self.key.model, self.placement
+        if placement.platform != "cpu":
+            return gpu_options(placement.config.repeatable) if placement.platform == "gpu" else {}
+        # Batched, wide or bfloat16 products need XLA's usual library.
+        is_batched = placement.mode == "vmap" or model.ensemble
+        options = cpu_options(model.is_narrow and not is_batched and self.precision == "float32")
+        return options | (sooner_options() if model.compiles_slowly else {})
+
+    def chunk(self, places: int) -> int:
+        """The windows in a forecast call."""
+        batch, length = self.key.train.batch, self.key.model.sequence_length(self.key.spec)
+        if self.placement.platform == "cpu":
+            return self.placement.batch_places(min(max(batch, _CPU_CHUNK_STEPS // length), 256))
+        filling = 1 << (_DEVICE_CHUNK_STEPS // (places * length)).bit_length()
+        return self.placement.batch_places(max(4 * batch, min(filling, 1024)))
+
+    def feed(self, trial: TrialState) -> Feed:
+        train = trial.config.train
+        own = TrainConfig(batch=train.batch, windows=train.windows, metric=train.metric)
+        return self._feed(trial.problem, own)
+
+    @numerics()
+    def _make_feed(self, problem: Problem, train: TrainConfig) -> Feed:
+        data, trace = Data.of(problem, train), self.trace
+        optimizer = self.key.train.optimizer.definition
+        if self.placement.mode != "vmap" or self.placement.debugs:
+            return Feed(data, False)
+        if getattr(optimizer, "logs", Optimizer.logs) is Optimizer.logs:
+            if not problem.config.validates:
+                return Feed(data, True)
+            sample = problem.with_fewer_windows(train.windows)
+            validation = DeviceValidation.of(sample, train.metric)
+            if validation.can_score(trace.learner, trace.hyper, data.arrays):
+                return Feed(data._replace(validation=validation), True)
+        log.info("The host validates these trials, since their head or optimiser needs NumPy.")
+        return Feed(data, False)
 
     @numerics()
     def initial_state(self, hyper: Hyperparameters, stored: Weights) -> list[np.ndarray]:
@@ -52,79 +113,130 @@ class Program:
         if stored:
             for name, view in self.trace.named(state.params).items():
                 view[...] = stored.get(name, view)
-            state = jax.device_get(self.trace.learner.first_state(state.params, hyper))
+            with jax.default_device(host_device()):
+                state = jax.device_get(self.trace.learner.first_state(state.params, hyper))
         return jax.tree.leaves(state)
 
     @numerics()
-    def trial_bytes(self) -> int:
-        """A generous estimate of one trial's peak memory, from what its gradient saves."""
-        trace, order = self.trace, np.zeros(self.order_shape, np.int32)
+    def trial_bytes(self, trial: TrialState) -> TrialBytes:
+        """From what its gradient saves, its state, and its forecasts."""
+        trace, (model, train), spec = self.trace, (self.key.model, self.key.train), self.key.spec
 
         def saved(params: Any, *rest: Any) -> Any:
             return jax.vjp(lambda p: trace.learner.batch_loss(p, *rest), params)[1]
 
-        arguments = trace.state.params, trace.hyper, trace.arrays, order[0], trace.state.step
-        floats = sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(saved, *arguments)))
-        return 4 * (4 * floats + 12 * trace.state.params.size + order.size)
+        origins = np.zeros(train.batch, np.int32)
+        arguments = trace.state.params, trace.hyper, trace.arrays, origins, trace.state.step
+        gradient, state = (
+            sum(leaf.size for leaf in jax.tree.leaves(tree))
+            for tree in (jax.eval_shape(saved, *arguments), (trace.state, trace.state.params))
+        )
+        outputs = model.make_head(train).size + len(model.levels) + 1
+        window = outputs * (model.ensemble or 1) * spec.horizon * spec.targets
+        validation, parts = self.feed(trial).data.validation, trial.problem.origins[1:]
+        device = 4 * gradient + 3 * state + self.key.batches * train.batch
+        device += 2 * window * (len(validation.origins) if validation else 0)
+        # The host holds one group's forecasts while it saves the next one's state.
+        return TrialBytes(4 * device, 4 * (4 * state + 2 * window * sum(map(len, parts))))
+
+    def compiled_places(self, trial: TrialState, places: int) -> int:
+        """The fewest that it is compiled for already, if any suffice. Idle places cost little."""
+        form = self.feed(trial).form
+        with self._lock:
+            sizes = [size for own, size in self._executables if own == form and size >= places]
+        return min(sizes, default=places)
 
     def prepare(self, trials: Sequence[TrialState], places: int) -> list[Future[Any]]:
-        """Starts compiling all that these trials need, the slowest first."""
-        needed = [self.executable("train", places)] if any(t.epochs for t in trials) else []
+        """Starts compiling all that training these trials needs, and what scoring them will."""
+        needed = [self.trace.initializer]
+        if any(trial.epochs for trial in trials):
+            needed.append(self.advance(self.feed(trials[0]), places))
         if any(map(len, trials[0].problem.origins[1:])):
-            needed.append(self.executable("predict", places))
-        return [*needed, self.trace.initializer]
+            predict = self.predict(places)
+            needed += [] if self.feed(trials[0]).stops_on_device else [predict]
+        return needed
 
-    def executable(self, job: Literal["train", "predict"], places: int) -> Future[Any]:
-        """Asking for it starts compiling."""
+    def advance(self, feed: Feed, places: int) -> Future[Any]:
+        """`Advance`, for all places. Asking for it starts compiling."""
+        state, count = self.trace.state, np.int32(0)
+        stopping = Stopping(Best.initial(state.params), count, count)  # type: ignore[arg-type]
+        carry = Carry(state, count, stopping if feed.stops_on_device else None)  # type: ignore[arg-type]
+        replays = self.placement.platform == "cpu" and self.placement.mode != "split"
+        one = self.advance_one(places, replays and not self.placement.is_eager)
+        own, shared = (carry, self.trace.hyper), (feed.data, count, count)
+        return self._executable(feed.form, "train", one, places, own, shared)
+
+    def advance_one(self, places: int = 1, replays: bool = False) -> Advance:
+        """For one trial. If it `replays` the CPU's trace, it is not traced a second time."""
+        trace, placement = self.trace, self.placement
+
+        def spread(order: Any) -> Any:
+            where = placement.sharding(batch=1)
+            is_split = placement.mode == "split"
+            return jax.lax.with_sharding_constraint(order, where) if is_split else order
+
+        train = trace.replay_train if replays else trace.learner.train
+        batch = placement.batch_places(self.key.train.batch)
+        return Advance(trace.learner, train, batch, self.chunk(places), spread)
+
+    def predict(self, places: int) -> Future[Any]:
+        """`Learner.predict`, for all places and a chunk of windows."""
+        trace, where = self.trace, self.placement.sharding(batch=0)
+        origins = jax.ShapeDtypeStruct((self.chunk(places),), np.int32, sharding=where)
+        own, shared = (trace.state.params, trace.hyper), (trace.arrays, origins)
+        return self._executable(None, "predict", trace.learner.predict, places, own, shared)
+
+    def _executable(
+        self, form: Any, job: str, function: Callable[..., Any], places: int, own: Any, shared: Any
+    ) -> Future[Any]:
         with self._lock:
-            if (job, places) not in self._executables:
-                self._executables[job, places] = self._compile(job, places)
-            return self._executables[job, places]
+            if (form, places) not in self._executables:
+                log.debug("Compiling %s to %s %d at once", self.key.model.family, job, places)
+                where = self.placement.sharding
+                arguments = _abstract(own, where(trials=0), places) + _abstract(shared, where())
+                lifted = self.placement.over_trials(function, len(own), places)
+                self._executables[form, places] = self._compile(job, lifted, arguments)
+            return self._executables[form, places]
 
-    def _compile(self, job: str, places: int) -> Future[Any]:
-        log.debug("Compiling %s to %s %d at once", self.key.model.family, job, places)
-        where, trace, is_eager = self.placement.sharding, self.trace, self.placement.is_eager
-
-        def abstract(tree: Any, sharding: Any, *lead: int) -> Any:
-            return jax.tree.map(
-                lambda a: jax.ShapeDtypeStruct((*lead, *a.shape), a.dtype, sharding=sharding), tree
-            )
-
-        state, hyper = abstract((trace.state, trace.hyper), where(trials=0), places)
-        order = abstract(np.zeros(self.order_shape, np.int32), where(trials=0, batch=2), places)
-        arrays, index = abstract((trace.arrays, np.int32(0)), where())
-        origins = abstract(np.zeros(self.chunk, np.int32), where(batch=0))
-
-        def build(function: Callable[..., Any], own: int, *arguments: Any) -> Future[Any]:
-            """Lowering holds Python's lock, so only compiling is worth a thread."""
-            lifted, precision = _over_trials(function, own, places), self.key.train.precision
-            if is_eager:
-                return in_background(lambda: numerics(precision, eager=True)(lifted))
-            with numerics(precision):
-                lowered = jax.jit(lifted, out_shardings=where(trials=0)).lower(*arguments)
-            return in_background(lambda: self._compiled(lowered))
-
-        if job == "predict":
-            return build(trace.learner.predict, 2, state.params, hyper, arrays, origins)
-        step = trace.replay_train if self._replays and not is_eager else trace.learner.train
-        return build(step, 3, state, hyper, order, arrays, index, index)
-
-    @numerics()
-    def _compiled(self, lowered: Any) -> Any:
+    def _compile(self, job: str, function: Callable[..., Any], arguments: Any) -> Future[Any]:
+        """Lowering holds Python's lock, so only compiling is worth a thread."""
+        if self.placement.is_eager:
+            return in_background(lambda: numerics(self.precision, eager=True)(function))
         started = time.perf_counter()
-        executable = compiled(lowered, self._options)
-        self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
-        return numerics()(executable) if self.placement.debugs else executable
+
+        def lower(target: Target) -> Any:
+            def named(*arguments: Any) -> Any:  # a new function, so that JAX traces it again
+                return function(*arguments)
+
+            named.__name__ = job
+            donated = (0,) if job == "train" and self.placement.overlaps else ()
+            where = self.placement.sharding(trials=0)
+            with numerics(self.precision), traced_for(target):
+                return jax.jit(named, out_shardings=where, donate_argnums=donated).lower(*arguments)
+
+        @numerics()
+        def build() -> Any:
+            try:
+                executable = compiled(lowered or lower(self._target), self._options)
+            except Exception as error:
+                if not self._target.has_kernels:
+                    raise
+                executable = compiled(lower(Target(is_cpu=False)), self._options)
+                log.info("The fused recurrence does not compile here, so plain loops run.")
+                log.debug("Traceback:", exc_info=error)
+            self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
+            return numerics()(executable) if self.placement.debugs else executable
+
+        lowered = None
+        with suppress(*[Exception] * self._target.has_kernels):  # `build` meets it again
+            lowered = lower(self._target)
+        return in_background(build)
 
 
-def _over_trials(function: Callable[..., Any], own: int, places: int) -> Callable[..., Any]:
-    """Maps over the trial axis of the first `own` arguments. One trial needs no vmap."""
+def _abstract(trees: tuple[Any, ...], sharding: Any, *lead: int) -> tuple[Any, ...]:
+    def of(leaf: Any) -> Any:
+        if isinstance(leaf, jax.ShapeDtypeStruct):
+            return leaf
+        return jax.ShapeDtypeStruct((*lead, *leaf.shape), leaf.dtype, sharding=sharding)
 
-    def lifted(*arguments: Any) -> Any:
-        if places > 1:
-            return jax.vmap(function, (0,) * own + (None,) * (len(arguments) - own))(*arguments)
-        result = function(*jax.tree.map(lambda a: a[0], arguments[:own]), *arguments[own:])
-        return jax.tree.map(lambda a: a[None], result)
-
-    lifted.__name__ = function.__name__.removeprefix("replay_")
-    return lifted
+    return jax.tree.map(of, trees)

@@ -21,7 +21,6 @@ from rnn_jax.training.step import State
 from rnn_jax.training.trial_state import Epoch, TrialState
 
 _MANY_CHUNKS = 128  # are worth the cores that a lone trial leaves idle
-_LUCK = 0.3  # the share by which one window's error may differ between two similar forecasters
 
 
 class Scoring:
@@ -35,33 +34,27 @@ class Scoring:
         self._sample = self._problem.with_fewer_windows(trials[0].config.train.windows)
         self._validation = Validation(self._sample, trials[0].config.forecasts_mean)
 
-    def begin(self, state: State, trials: list[TrialState]) -> None:
-        """Stored weights are kept unless training beats them by more than luck easily would."""
-        params = np.asarray(state.params)
-        for trial in trials:
-            trial.best_params = params[self._trials.index(trial)]
-        if self._problem.config.validates and (trials := [t for t in trials if t.epochs]):
-            valid = self._forecast(state.params, trials, self._sample.origins.valid, brief=True)
-            margin = _LUCK / self._problem.independent_windows("valid") ** 0.5
-            for trial in trials:
-                errors = self._validated(trial.config, valid[trial][0])[1]
-                trial.initial_errors = np.array(errors) / (1 + margin)
+    def initial_errors(self, state: State, trials: list[TrialState]) -> list[np.ndarray]:
+        valid = self._forecast(state.params, trials, self._sample.origins.valid, brief=True)
+        return [np.array(self._validated(trial.config, valid[trial][0])[1]) for trial in trials]
 
     def end_epoch(self, state: State, training: list[TrialState], batches: int) -> None:
-        params, losses, valid = np.asarray(state.averaged), np.asarray(state.loss), {}
+        """For trials that the device cannot judge by itself."""
+        params, losses, valid = np.array(state.averaged), np.array(state.loss), {}
         if self._problem.config.validates:
             valid = self._forecast(state.averaged, training, self._sample.origins.valid, brief=True)
         for trial in training:
             at = self._trials.index(trial)
-            epoch, logs = {"train_loss": float(losses[at]) / batches}, Arrays()
-            errors = [0.0] * (self._program.key.model.ensemble or 1)
+            epoch, logs, errors = {"train_loss": float(losses[at]) / batches}, Arrays(), None
             if valid:
                 forecasts, logs = valid[trial]
-                scores, errors = self._validated(trial.config, forecasts)
-                epoch |= scores
+                scores, each = self._validated(trial.config, forecasts)
+                epoch, errors = epoch | scores, np.array(each)
             logs |= self._optimizer_logs(trial, state, at)
             epoch |= {name: float(value) for name, value in logs.items() if not value.ndim}
-            trial.record(epoch, np.array(errors), params[at])
+            assert trial.best
+            trial.best = trial.best.after(np.int32(len(trial.curve) + 1), params[at], errors)
+            trial.curve.append(epoch)
 
     def _validated(self, trial: Trial, forecasts: np.ndarray) -> tuple[Epoch, list[float]]:
         """The blend's errors, and each network's in train.metric."""
@@ -79,16 +72,14 @@ class Scoring:
         summaries = {trial: AttentionSummary(self._problem) for trial in scored}
         valid = self._forecast(params, scored, self._problem.origins.valid)
         test = self._forecast(params, scored, self._problem.origins.test, summaries)
-        outcomes = {}
+        outcomes, validation = {}, Validation(self._problem, scored[0].config.forecasts_mean)
         for trial in scored:
-            assert trial.status and trial.best_params is not None
-            weights = self._program.trace.named(trial.best_params)
+            assert trial.status and trial.best
+            weights = self._program.trace.named(trial.best.params)
             arrays = reweighting_arrays(weights, bool(self._program.key.model.ensemble))
             each, logs = valid.get(trial, (None, {}))
             arrays |= summaries[trial].arrays() | logs
-            weights[SHARES] = self._shares(
-                each, Validation(self._problem, trial.config.forecasts_mean)
-            )
+            weights[SHARES] = self._shares(each, validation)
             on_valid, on_test = (
                 blend(part[trial][0], weights[SHARES]) if part else None for part in (valid, test)
             )
@@ -113,10 +104,10 @@ class Scoring:
         """Each trial's forecasts and logs. `brief` spares quantiles that no metric reads."""
         if not len(origins):
             return {}
-        predict = self._program.executable("predict", len(params)).result()
+        predict = self._program.predict(len(params)).result()
         chunks: list[np.ndarray] = []
         logs: dict[str, Any] = {}
-        pieces = list(padded_chunks(origins, self._program.chunk))
+        pieces = list(padded_chunks(origins, self._program.chunk(len(params))))
         threads = self._program.placement.workers if len(pieces) > _MANY_CHUNKS and not brief else 1
 
         def on_piece(piece: tuple[np.ndarray, np.ndarray]) -> Any:
@@ -147,7 +138,7 @@ class Scoring:
         kind = trial.config.train.optimizer.definition
         if getattr(kind, "logs", Optimizer.logs) is Optimizer.logs:
             return {}
-        own = jax.tree.map(lambda leaf: np.asarray(leaf)[at], state.optimizer[1])  # type: ignore[index]
+        own = jax.tree.map(lambda leaf: np.array(leaf)[at], state.optimizer[1])  # type: ignore[index]
         return logged(trial.config.train.optimizer().logs(own))
 
     def _explain_nans(self, raw: np.ndarray, params: Any, origins: np.ndarray) -> None:

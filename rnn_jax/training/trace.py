@@ -14,21 +14,23 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 from jax.flatten_util import ravel_pytree
+from jax.sharding import SingleDeviceSharding
 
-from rnn_jax.compiler import as_on_cpu, compiled, numerics, quick_options
+from rnn_jax.compiler import compiled, numerics, quick_options
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.windows import gather
 from rnn_jax.models.base import Weights
 from rnn_jax.training.background import in_background
 from rnn_jax.training.compile_key import CompileKey, Hyperparameters, hyperparameters
+from rnn_jax.training.devices import host_device
 from rnn_jax.training.step import Learner, State
 
 _ADDRESS = re.compile(r" at 0x\w+")
 
 
 class Trace:
-    """It is the same on every platform, so that a login node and its workers agree."""
+    """It is the CPU's program on every platform, so that a login node and its workers agree."""
 
     def __init__(self, trial: Trial, problem: Problem) -> None:
         self.key, self.arrays = CompileKey.of(trial, problem), problem.arrays
@@ -50,8 +52,9 @@ class Trace:
             vector = (jax.vmap(ravel) if model.ensemble else ravel)(variables["params"])
             return self.learner.first_state(vector, hyper)
 
-        with numerics(), as_on_cpu():
-            self._init = jax.jit(init).trace(self.hyper)
+        with numerics():  # on the host, so that every device starts from the same weights
+            on_host = SingleDeviceSharding(host_device())
+            self._init = jax.jit(init, out_shardings=on_host).trace(self.hyper)
         self.state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), self._init.out_info)
 
     @cached_property
@@ -73,7 +76,7 @@ class Trace:
         """`Learner.train` for one trial, as a closed jaxpr."""
         order = np.zeros((self.key.batches, self.key.train.batch), np.int32)
         arguments = self.state, self.hyper, order, self.arrays, np.int32(0), np.int32(0)
-        with numerics(self.key.train.precision), as_on_cpu():
+        with numerics(self.key.train.precision):
             return jax.make_jaxpr(self.learner.train)(*arguments)
 
     def replay_train(self, *arguments: Any) -> State:

@@ -9,11 +9,13 @@ import numpy as np
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.models.base import Network, Weights
-from rnn_jax.training.step import NO_WINDOW
+from rnn_jax.training.best import Best
 from rnn_jax.training.trace import Trace
 
 Status = Literal["done", "diverged", "failed", "stopped"]
 Epoch = dict[str, float]  # a row of curves.csv
+
+_FOR_EVER = 2**31 - 1
 
 
 @dataclass(eq=False)
@@ -28,13 +30,13 @@ class TrialState:
     error: BaseException | None = None  # why it cannot train, or where it diverged
 
     state: list[np.ndarray] | None = None  # the leaves of its `State`
-    best_params: np.ndarray | None = None
+    best: Best | None = None
     curve: list[Epoch] = field(default_factory=list)
-    network_errors: list[np.ndarray] = field(default_factory=list)  # an ensemble's, by epoch
-    initial_errors: np.ndarray | None = None  # what training must beat, if it starts from weights
     batch: int = 0  # the next batch of the current epoch
     seconds: float = 0.0
+    compile_seconds: float = 0.0  # that it waited for its program, shared like `seconds`
     device: str = "cpu"
+    precision: str | None = None  # that its device trains it in
 
     @property
     def is_network(self) -> bool:
@@ -48,16 +50,16 @@ class TrialState:
     @property
     def best_epoch(self) -> int:
         """That of the kept weights, or 0 for the initial ones; in an ensemble, the latest."""
-        return int(self._best_epochs.max()) if self.curve else 0
+        return int(self.best.epochs.max()) if self.best else 0
 
     @property
-    def _best_epochs(self) -> np.ndarray:
-        if not self.config.data.validates:
-            return np.full(len(self.network_errors[0]), len(self.curve))
-        errors = np.nan_to_num(self.network_errors, nan=np.inf)
-        if self.initial_errors is None:
-            return errors.argmin(axis=0) + 1
-        return np.vstack([np.nan_to_num(self.initial_errors, nan=np.inf), errors]).argmin(axis=0)
+    def last_epoch(self) -> int:
+        """The one after which it ends or pauses at the latest."""
+        return min(self.epochs, self.until or self.epochs) if self.is_training else len(self.curve)
+
+    @property
+    def patience(self) -> int:
+        return min(self.config.train.patience or _FOR_EVER, _FOR_EVER)
 
     @property
     def status(self) -> Status | None:
@@ -66,8 +68,8 @@ class TrialState:
             return None if self.epochs else "done"
         if not math.isfinite(self.curve[-1]["train_loss"] + self.curve[-1].get("valid_mse", 0)):
             return "diverged"
-        waited = len(self.curve) - self.best_epoch
-        if len(self.curve) >= self.epochs or waited >= (self.config.train.patience or math.inf):
+        done = len(self.curve)
+        if done >= self.epochs or (self.best and not self.best.is_patient(done, self.patience)):
             return "done"
         return "stopped" if self.halted else None
 
@@ -75,39 +77,25 @@ class TrialState:
     def is_training(self) -> bool:
         return self.status is None and len(self.curve) < (self.until or math.inf)
 
-    def order(self, batch: int, shape: tuple[int, int]) -> np.ndarray:
-        """This epoch's shuffled windows in batches, padded to `shape`."""
-        rng = np.random.default_rng([self.config.seed, len(self.curve)])
-        origins = rng.permutation(self.problem.origins.train)[: self.config.train.windows]
-        order = np.full(shape, NO_WINDOW, np.int32)
-        order[np.divmod(np.arange(len(origins)), batch)] = origins
-        return order
-
-    def record(self, epoch: Epoch, errors: np.ndarray, params: np.ndarray) -> None:
-        """Keeps each network's weights from its own best epoch."""
-        self.curve.append(epoch)
-        self.network_errors.append(errors)
-        improved = (self._best_epochs == len(self.curve)).reshape(*params.shape[:-1], 1)
-        kept = params if self.best_params is None else self.best_params
-        self.best_params = np.where(improved, params, kept)
-
     def checkpoint(self) -> dict[str, np.ndarray]:
         """All that is needed to go on exactly. Shuffles and masks follow from seed and step."""
         arrays = {f"state/{at:04}": leaf for at, leaf in enumerate(self.state or ())}
-        for name in ("best_params", "initial_errors"):
-            if (array := getattr(self, name)) is not None:
-                arrays[name] = array
+        if self.best:
+            arrays |= {f"best/{name}": array for name, array in self.best._asdict().items()}
         for at, name in enumerate(self.curve[0] if self.curve else ()):
             arrays[f"curve/{at:04}/{name}"] = np.array([epoch[name] for epoch in self.curve])
-        arrays["network_errors"] = np.array(self.network_errors)
-        return {**arrays, "position": np.array([self.batch, self.seconds])}
+        return {**arrays, "position": np.array([self.batch, self.seconds, self.compile_seconds])}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         self.state = [arrays[name] for name in sorted(arrays) if name.startswith("state/")]
-        self.best_params, self.curve = arrays.get("best_params"), saved_curve(arrays)
-        self.network_errors = list(arrays["network_errors"])
-        self.initial_errors = arrays.get("initial_errors")
-        self.batch, self.seconds = int(arrays["position"][0]), float(arrays["position"][1])
+        self.best = Best(*(arrays[f"best/{name}"] for name in Best._fields))
+        batch, self.seconds, self.compile_seconds = arrays["position"].tolist()
+        self.batch, self.curve = int(batch), saved_curve(arrays)
+
+    def forget_weights(self) -> None:
+        """Once they are stored. Memory must not grow with the trials."""
+        self.state = None
+        self.best = self.best and self.best._replace(params=None)
 
 
 def saved_curve(checkpoint: dict[str, np.ndarray]) -> list[Epoch]:

@@ -5,12 +5,13 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rnn_jax.config.run import ClusterConfig, EngineConfig
 from rnn_jax.errors import InputError, require
+from rnn_jax.experiments.executors.slurm_states import JobStates
 from rnn_jax.experiments.executors.worker import Assignment, Worker, raise_for
 from rnn_jax.experiments.recorder import Recorder
 from rnn_jax.resources import usable_cores
@@ -91,12 +92,16 @@ class SlurmExecutor:
     ) -> dict[str, str]:
         waiting = dict(zip(self._submit(assignments, workers), assignments, strict=True))
         log.info("Submitted: %s", ", ".join(job.job_id for job in waiting))
-        failures = {}
+        failures, states = {}, JobStates(self.config.timeout)
         try:
             while waiting and not interrupted.wait(_POLL_SECONDS):
-                for job in [job for job in waiting if job.done()]:
+                ended = self._ended(waiting, states)
+                list(workers.path.iterdir())  # a listing refreshes an NFS client's cache
+                for job in [job for job in waiting if job.job_id in ended or _has_answered(job)]:
                     waiting.pop(job).report(recorder)
-                    failures[f"Job {job.job_id}"] = _answer(job)
+                    failures[f"Job {job.job_id}"] = _answer(job, ended.get(job.job_id))
+                    if self.config.executor == "slurm" and not _has_answered(job):
+                        job.cancel(check=False)  # in case Slurm does requeue it later
         finally:
             if waiting:
                 workers.dismiss()  # running jobs see this, and save
@@ -106,6 +111,11 @@ class SlurmExecutor:
                 for job in waiting:
                     job.cancel(check=False)
         return failures
+
+    def _ended(self, jobs: Collection[Any], states: JobStates) -> dict[str, str]:
+        if self.config.executor == "local":
+            return {job.job_id: job.state for job in jobs if job.done()}
+        return states.ended([job.job_id for job in jobs])
 
     def _submit(self, assignments: list[Assignment], workers: Workers) -> list[Any]:
         config = self.config
@@ -136,7 +146,11 @@ class SlurmExecutor:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _answer(job: Any) -> str:
-    if job.paths.result_pickle.exists() and job.exception() is None:
+def _has_answered(job: Any) -> bool:
+    return job.paths.result_pickle.exists()
+
+
+def _answer(job: Any, state: str | None) -> str:
+    if _has_answered(job) and job.exception() is None:
         return job.result()
-    return f"It ended as {job.state}; see {job.paths.stdout}."
+    return f"It ended as {state or 'FAILED'}; see {job.paths.stdout}."

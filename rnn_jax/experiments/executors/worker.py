@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rnn_jax.compiler import keep_off_accelerators
 from rnn_jax.config.parse import parse_trial
 from rnn_jax.config.run import EngineConfig
 from rnn_jax.errors import WORK_IS_KEPT, InputError, TrialsFailed, require
@@ -16,6 +17,7 @@ from rnn_jax.store.workers import Workers
 from rnn_jax.training.engine import Engine
 from rnn_jax.training.trial_state import TrialState
 
+STOPPED = "It was stopped."
 _WATCH_SECONDS = 0.5
 
 
@@ -42,6 +44,8 @@ class Assignment:
 
 class Worker:
     def __init__(self, config: EngineConfig) -> None:
+        if config.device == "cpu":
+            keep_off_accelerators()
         self.engine, self._planner = Engine(config), Planner()
 
     def run(self, assignment: Assignment) -> str:
@@ -56,7 +60,7 @@ class Worker:
                 self.engine.run(list(self._states(folder, assignment)))
         except (InputError, OSError) as error:
             return str(error)
-        return "It was stopped." if self.engine.interrupted.is_set() else ""
+        return STOPPED if self.engine.interrupted.is_set() else ""
 
     def _states(self, folder: RunFolder, assignment: Assignment) -> Iterator[TrialState]:
         for name, until, halted in assignment.trials:
@@ -86,7 +90,7 @@ class Worker:
             f"It cannot see {assignment.folder}. Put out on a file system that all machines share.",
         )
         with workers.working(assignment.trials[0][0]):
-            require(workers.is_admitted(assignment.permit), "It was stopped.")
+            require(workers.is_admitted(assignment.permit), STOPPED)
             threading.Thread(target=watch, daemon=True).start()
             try:
                 yield

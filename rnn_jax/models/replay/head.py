@@ -32,7 +32,7 @@ class QuantileFunction(Head):
 
     def point(self, raw: Any) -> np.ndarray:
         """The mean."""
-        return raw[MEDIAN] + np.tensordot(_SHARES, raw[:-1] - raw[MEDIAN], 1)
+        return raw[MEDIAN] + raw.__array_namespace__().tensordot(_SHARES, raw[:-1] - raw[MEDIAN], 1)
 
     def quantile(self, raw: Any, level: float) -> np.ndarray:
         """Linear in the normal score, between the knots and beyond them."""
