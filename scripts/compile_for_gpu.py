@@ -4,10 +4,12 @@
     python scripts/compile_for_gpu.py [--trials 256] [--cases lstm ...]
 
 Launches and host bytes are those of an epoch with its validation. Kernels are those in each loop
-over time, which a fused recurrence does not have. Nothing is run, so this says nothing of speed.
+over time, with its counter and its test. Nothing is run, so this says nothing of speed.
 """
 
 import argparse
+import itertools
+import logging
 import os
 import re
 import tempfile
@@ -32,7 +34,8 @@ from rnn_jax.training.trace import Trace
 
 # NVIDIA's published figures for the SXM5 card, as XLA's GpuTargetConfigProto.
 H100 = """
-platform_name: "CUDA"  device_description_str: "H100"  dnn_version_info { major: 9 minor: 10 }
+platform_name: "CUDA"  device_description_str: "NVIDIA H100 80GB HBM3"
+dnn_version_info { major: 9 minor: 10 }
 gpu_device_info {
   cuda_compute_capability { major: 9 feature_extension: ACCELERATED_FEATURES }
   driver_version: "13.0.0"  runtime_version: "13.0.0"  compile_time_toolkit_version: "13.0.0"
@@ -58,23 +61,37 @@ CASES = {
 class Thunk:
     """A step of XLA's schedule: a kernel, a copy, a loop or a command buffer."""
 
-    text: str
+    kind: str
     inner: list["Thunk"] = field(default_factory=list)
 
-    def walk(self) -> Iterator["Thunk"]:
-        yield self
+    def loops(self) -> Iterator["Thunk"]:
+        """The outermost ones, but for validation's, which are in a branch."""
         for thunk in self.inner:
-            yield from thunk.walk()
+            if thunk.kind == "While":
+                yield thunk
+            elif thunk.kind == "CommandBuffer":
+                yield from thunk.loops()
 
 
 def schedule(text: str) -> Thunk:
+    """A loop's condition and body both count as its inner thunks."""
     path = [(-1, root := Thunk(""))]
-    for line in filter(str.strip, text.splitlines()):
-        indent = len(line) - len(line.lstrip())
-        path = [pair for pair in path if pair[0] < indent]
-        path[-1][1].inner.append(thunk := Thunk(line.strip()))
-        path.append((indent, thunk))
+    for indent, kind in re.findall(r"^( *)\d+: k(\w+)", text, re.M):
+        path = [pair for pair in path if pair[0] < len(indent)]
+        path[-1][1].inner.append(thunk := Thunk(kind))
+        path.append((len(indent), thunk))
     return root
+
+
+def launches(root: Thunk) -> str:
+    is_looped = any(thunk.kind == "While" for thunk in root.inner)
+    return "some for each batch" if is_looped else str(len(root.inner))
+
+
+def kernels(root: Thunk) -> str:
+    """For each loop inside the loop over batches, in order: the forward ones come first."""
+    batches = max(root.loops(), key=lambda loop: len(loop.inner))
+    return ", ".join(str(len(loop.inner)) for loop in batches.loops()) or "no loop"
 
 
 def row(case: str, cards: int, fused: bool, options: argparse.Namespace) -> str:
@@ -96,11 +113,11 @@ def row(case: str, cards: int, fused: bool, options: argparse.Namespace) -> str:
         with jax.sharding.use_abstract_mesh(placement.sharding().mesh.abstract_mesh):
             executable = own.advance(feed, places).result()
         text = next(Path(dump).glob("*thunk_sequence_after_thunk_passes.txt")).read_text()
-    Path("/tmp/thunks.txt").write_text(text)
     memory, report = executable.memory_analysis(), executable.out_info[1]
     host = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(report))
     gigabytes = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e9
-    return f"{host} {gigabytes}"
+    cells = case, cards, "fused" if fused else "plain", launches(root := schedule(text))
+    return "| " + " | ".join(map(str, (*cells, kernels(root), host, f"{gigabytes:.2f} |")))
 
 
 def main() -> None:
@@ -110,7 +127,12 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=256, help="or networks of ensembles")
     parser.add_argument("--points", type=int, default=6000)
     options = parser.parse_args()
-    print(row("lstm",1,False,options))
+    logging.basicConfig(format="%(message)s")
+    program.log.setLevel(logging.INFO)  # it says if it falls back to plain loops
+    print("| Model | Cards | Recurrence | Launches | Kernels a step | Host bytes | GB a card |")
+    print("| --- " * 7 + "|")
+    for case, cards, fused in itertools.product(options.cases, options.cards, (False, True)):
+        print(row(case, cards, fused, options), flush=True)
 
 
 if __name__ == "__main__":

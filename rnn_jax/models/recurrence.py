@@ -100,7 +100,7 @@ def _forward(
 
         def activate(name: str, h: Array) -> list[Array]:
             w, drive = weights[name], _at(gates[name], t)
-            activated = jnp.tanh(drive + h @ w["state"] + w["bias"])
+            activated = jnp.tanh(drive + _apart(h @ w["state"]) + w["bias"])
             if saving:
                 gates[name] = _put(gates[name], activated, t)
             return jnp.split(activated, len(loop.cell.products[name]), -1)
@@ -119,7 +119,7 @@ def _forward(
 def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array, None]:
     weights, x, skip, states, activated = saved
     # Transposed once, or the loop would do it at every step.
-    flipped = lax.optimization_barrier({name: w["state"].T for name, w in weights.items()})
+    flipped = computed_once({name: w["state"].T for name, w in weights.items()})
     perturbations = {name: jnp.zeros_like(a[0]) for name, a in activated.items()}
 
     def replay(
@@ -223,3 +223,8 @@ def _after(state: State, arrays: ByProduct) -> ByProduct:
         return arrays
     zero = sum((a[0, 0] > np.finfo(a.dtype).max).astype(a.dtype) for a in state)
     return {name: array + zero for name, array in arrays.items()}
+
+
+def _apart(product: Array) -> Array:
+    """cuBLAS would add the drive itself, which takes another kernel to copy it first."""
+    return product if target().is_cpu else lax.optimization_barrier(product)

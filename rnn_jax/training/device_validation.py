@@ -98,7 +98,9 @@ class DeviceValidation:
         (model, train), scorer = learner.key.filled(hyper), Scorer(*self.scorer)
         head = head_for(model, train, *arrays.scale(self.origins))
         levels = model.levels if self.metric == "pinball" else ()
-        forecasts: Array = jnp.stack([head.point(raw), *(head.quantile(raw, q) for q in levels)], axis=2)
+        forecasts: Array = jnp.stack(
+            [head.point(raw), *(head.quantile(raw, q) for q in levels)], axis=2
+        )
         series = len(arrays.starts) if head.forecasts_mean else None
 
         def scored(own: Array) -> tuple[Array, Array, Array]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -158,13 +158,16 @@ class Program:
 
     def advance(self, feed: Feed, places: int) -> Future[Any]:
         """`Advance`, for all places. Asking for it starts compiling."""
-        state, count = self.trace.state, np.int32(0)
-        stopping = Stopping(Best.initial(state.params), count, count)  # type: ignore[arg-type]
-        carry = Carry(state, count, stopping if feed.stops_on_device else None)  # type: ignore[arg-type]
+        carry, count = self.example_carry(feed), np.int32(0)
         replays = self.placement.platform == "cpu" and self.placement.mode != "split"
         one = self.advance_one(places, replays and not self.placement.is_eager)
         own, shared = (carry, self.trace.hyper), (feed.data, count, count)
         return self._executable(feed.form, "train", one, places, own, shared)
+
+    def example_carry(self, feed: Feed) -> Carry:
+        state, count = self.trace.state, cast(Any, np.int32(0))
+        stopping = Stopping(Best.initial(state.params), count, count)
+        return Carry(state, count, stopping if feed.stops_on_device else None)
 
     def advance_one(self, places: int = 1, replays: bool = False) -> Advance:
         """For one trial. If it `replays` the CPU's trace, it is not traced a second time."""

@@ -32,7 +32,10 @@ from rnn_jax.training.signals import stop_on_signals
 from rnn_jax.training.trial_state import TrialState
 
 _LONGEST_PATH = 4096
-_REASONS: dict[type, str] = {Left: STOPPED, Silent: "It gave no sign of life within cluster.timeout; see its log."}
+_REASONS: dict[type, str] = {
+    Left: STOPPED,
+    Silent: "It gave no sign of life within cluster.timeout; see its log.",
+}
 
 _joined: list[Mailbox] = []
 
