@@ -1,4 +1,7 @@
+from statistics import NormalDist
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
 from sklearn import ensemble, linear_model, metrics
@@ -7,6 +10,7 @@ from rnn_jax.data.windows import gather, gather_targets
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import shares_for
 from rnn_jax.evaluation.metrics import Scorer
+from rnn_jax.evaluation.widening import BAND, widening_for
 from rnn_jax.models.base import Fitting, Windows
 from rnn_jax.models.baselines import Ridge, SeasonalNaive
 from rnn_jax.models.trees import RandomForest
@@ -131,3 +135,13 @@ def test_ensemble_shares_match_a_constrained_optimiser():
     ).x
     np.testing.assert_allclose(shares_for(errors), expected, atol=1e-4)
     assert shares_for(errors)[3] == 0 and shares_for(errors * np.nan).tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize(("narrowing", "expected"), [(2, 2), (1, 1), (0.5, 1)])
+def test_a_band_is_widened_to_the_errors_spread_but_never_narrowed(narrowing, expected):
+    noise = np.random.default_rng(0).normal(size=20_000)
+    problem = problem_of(pd.DataFrame({"y": noise}), horizon=1)
+    band = np.array([NormalDist().inv_cdf(level) for level in BAND]) / narrowing
+    band = np.broadcast_to(band[:, None, None], (len(problem.origins.valid), 3, 1, 1))
+    assert widening_for(band, problem) == pytest.approx(expected, rel=0.04)
+    assert widening_for(band, problem, before=band) == 1

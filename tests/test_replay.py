@@ -164,13 +164,15 @@ def test_fine_tuning_learns_covariates_and_holidays_and_serves_new_series():
     assert model.results["best_epoch"][0] > 0
     assert errors.mean() < 1.8  # 3.2 without the heat alone, and 0.8 at best
     assert errors[rows["offer"] == "flyer"].mean() < 3 and errors[rows["closed"]].mean() < 5
-    assert 0.5 < model.results["test_coverage"][0] < 0.9  # short of 0.8: see docs/replay.md
+    assert 0.7 < model.results["test_coverage"][0] < 0.9  # 0.6 without the widening
     assert model.arrays()["tau"].shape == (8,)
     kept = read_arrays(model.folder.trial("t000") / "initial.safetensors")
     np.testing.assert_equal(kept, read_arrays(SHIPPED_WEIGHTS))
 
     own = frame[frame["unique_id"] == "a"].assign(y=lambda f: f["y"].where(f["ds"] < f["ds"].max()))
     usual = model.predict(own)
+    widths = [(table["q0.9"] - table["q0.1"]).median() for table in (usual, rows)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.4)
     for factor in (1e-6, 1e6):
         other_units = model.predict(own.assign(y=own["y"] * factor))
         np.testing.assert_allclose(other_units["q0.9"], usual["q0.9"] * factor, rtol=1e-4)

@@ -13,6 +13,7 @@ from rnn_jax.data.windows import Batch, WindowSpec
 from rnn_jax.errors import InputError, describe_error
 from rnn_jax.evaluation.ensemble import SHARES, blend
 from rnn_jax.evaluation.probe import stored_probe
+from rnn_jax.evaluation.widening import WIDENING
 from rnn_jax.models.base import Weights, Windows
 from rnn_jax.resources import usable_cores
 from rnn_jax.store.provenance import users_code
@@ -37,7 +38,7 @@ class StoredNetwork:
         constants = unflatten_dict(own, sep="/"), np.array(change, np.float32)
         self._constants = jax.device_put(constants, host_device())
         self._train, self._shares = trial.train, weights.get(SHARES, np.ones(1))
-        self._executables = executables
+        self._executables, self._widening = executables, float(weights.get(WIDENING, 1))
 
     def predict(self, windows: Windows) -> np.ndarray:
         """Scaled forecasts of shape (windows, 1 + levels, horizon, targets).
@@ -67,7 +68,7 @@ class StoredNetwork:
         run = self._executables[key]
         outputs = np.asarray(run(self._constants, batch))
         head = head_for(self._model, self._train, batch.centre, batch.spread)
-        return blend(forecasts_of(head, outputs, self._model.levels), self._shares)
+        return blend(forecasts_of(head, outputs, self._model.levels, self._widening), self._shares)
 
     def _options_for_many(self) -> dict[str, Any]:
         options = cpu_options(self._model.is_narrow and not self._model.ensemble)
@@ -89,7 +90,8 @@ def check_code(run: Run, name: str, trial: Trial, executables: dict[Any, Any]) -
     if not (probe := stored_probe(run.arrays(name, probe=True))):
         return
     scaler, config = run.scaler(name), trial.data
-    network = StoredNetwork(trial, run.weights(name), scaler["change"], executables)
+    weights = {k: w for k, w in run.weights(name).items() if k != WIDENING}  # as on validation
+    network = StoredNetwork(trial, weights, scaler["change"], executables)
     future = len(scaler["columns"]) - probe[0].values.shape[-1]
     spec = window_spec(config, len(scaler["change"]), probe[0].present is not None, future)
     spec = spec._replace(features=trial.model.features(config))

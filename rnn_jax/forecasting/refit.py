@@ -13,6 +13,7 @@ from rnn_jax.data.problem import make_problem
 from rnn_jax.evaluation import intervals
 from rnn_jax.evaluation.ensemble import SHARES
 from rnn_jax.evaluation.log_mean import FACTORS
+from rnn_jax.evaluation.widening import WIDENING
 from rnn_jax.forecasting.forecaster import Forecaster
 from rnn_jax.io.series import Dataset
 from rnn_jax.models.base import Baseline, Weights
@@ -51,7 +52,8 @@ def refit(
     with stop_on_signals(engine.interrupted):
         engine.run([TrialState("refit", trial, problem, initial=initial)])
     weights = kept.weights("The refit", "Add refit=false to forecast with the scored weights.")
-    weights |= {name: scored.weights[name] for name in {SHARES, FACTORS} & scored.weights.keys()}
+    chosen = {SHARES, FACTORS, WIDENING} & scored.weights.keys()
+    weights |= {name: scored.weights[name] for name in chosen}
     scaler = json.loads(scaler_text(problem))
     if trial.calibrates:
         weights |= intervals.carried_over(

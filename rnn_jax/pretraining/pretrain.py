@@ -13,6 +13,7 @@ from rnn_jax.config.run import EngineConfig
 from rnn_jax.config.trial import ALL_TRAINING, Trial
 from rnn_jax.errors import require
 from rnn_jax.evaluation.ensemble import SHARES
+from rnn_jax.evaluation.widening import WIDENING
 from rnn_jax.pretraining.corpus import simulated_corpus
 from rnn_jax.store.arrays import read_arrays, write_arrays
 from rnn_jax.store.files import csv_text, read_json, write_atomically, write_json
@@ -91,4 +92,4 @@ def _train(trial: Trial, folder: Path, config: EngineConfig) -> dict[str, Any]:
             loss, seconds = state.curve[-1]["train_loss"], time.perf_counter() - started
             log.info("Epoch %d of %d: loss %.4f, %.0f s", state.until, state.epochs, loss, seconds)
     weights = keeper.weights("Pretraining", "Try a lower train.lr, with another out.")
-    return {name: array for name, array in weights.items() if name != SHARES}
+    return {name: array for name, array in weights.items() if name not in (SHARES, WIDENING)}

@@ -54,8 +54,12 @@ def head_for(model: Network, train: TrainConfig, centre: Any, spread: Any) -> He
 
 
 def forecasts_of(
-    head: Head, raw: np.ndarray, levels: tuple[float, ...]
+    head: Head, raw: np.ndarray, levels: tuple[float, ...], widening: float = 1
 ) -> Float[np.ndarray, "windows ensemble 1+levels horizon targets"]:
     """The point forecast, then the quantiles."""
     with np.errstate(all="ignore"):  # a diverged trial is told by its errors
-        return np.stack([head.point(raw), *(head.quantile(raw, q) for q in levels)], axis=2)
+        quantiles = [head.quantile(raw, level) for level in levels]
+        if widening != 1:
+            median = head.quantile(raw, 0.5)
+            quantiles = [median + widening * (own - median) for own in quantiles]
+        return np.stack([head.point(raw), *quantiles], axis=2)

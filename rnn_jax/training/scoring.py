@@ -1,8 +1,8 @@
 """Forecasts with trials' weights: to validate each epoch, and for the results of the kept ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,6 +11,8 @@ from rnn_jax.config.trial import Trial
 from rnn_jax.evaluation.attention import AttentionSummary, reweighting_arrays
 from rnn_jax.evaluation.ensemble import SHARES, blend, shares_for
 from rnn_jax.evaluation.metrics import Validation
+from rnn_jax.evaluation.widening import BAND, WIDENING, widening_for
+from rnn_jax.models.heads import Head
 from rnn_jax.training.background import mapped_ahead
 from rnn_jax.training.debugging import first_nan
 from rnn_jax.training.forward import forecasts_of, head_for, padded_chunks
@@ -21,6 +23,17 @@ from rnn_jax.training.step import State
 from rnn_jax.training.trial_state import Epoch, TrialState
 
 _MANY_CHUNKS = 128  # are worth the cores that a lone trial leaves idle
+
+
+class Predicted(NamedTuple):
+    """What one trial's network made of some windows."""
+
+    head: Head
+    raw: np.ndarray
+    logs: Arrays
+
+    def forecasts(self, levels: tuple[float, ...], widening: float = 1) -> np.ndarray:
+        return forecasts_of(self.head, self.raw, levels, widening)
 
 
 class Scoring:
@@ -36,7 +49,7 @@ class Scoring:
 
     def initial_errors(self, state: State, trials: list[TrialState]) -> list[np.ndarray]:
         valid = self._forecast(state.params, trials, self._sample.origins.valid, brief=True)
-        return [np.array(self._validated(trial.config, valid[trial][0])[1]) for trial in trials]
+        return [np.array(self._validated(trial.config, valid[trial])[1]) for trial in trials]
 
     def end_epoch(self, state: State, training: list[TrialState], batches: int) -> None:
         """For trials that the device cannot judge by itself."""
@@ -47,8 +60,8 @@ class Scoring:
             at = self._trials.index(trial)
             epoch, logs, errors = {"train_loss": float(losses[at]) / batches}, Arrays(), None
             if valid:
-                forecasts, logs = valid[trial]
-                scores, each = self._validated(trial.config, forecasts)
+                logs = valid[trial].logs
+                scores, each = self._validated(trial.config, valid[trial])
                 epoch, errors = epoch | scores, np.array(each)
             logs |= self._optimizer_logs(trial, state, at)
             epoch |= {name: float(value) for name, value in logs.items() if not value.ndim}
@@ -56,33 +69,51 @@ class Scoring:
             trial.best = trial.best.after(np.int32(len(trial.curve) + 1), params[at], errors)
             trial.curve.append(epoch)
 
-    def _validated(self, trial: Trial, forecasts: np.ndarray) -> tuple[Epoch, list[float]]:
+    def _validated(self, trial: Trial, valid: Predicted) -> tuple[Epoch, list[float]]:
         """The blend's errors, and each network's in train.metric."""
         score, metric = (
             partial(self._validation.score, levels=trial.model.levels),
             trial.train.metric,
         )
+        forecasts = valid.forecasts(trial.model.levels if metric == "pinball" else ())
         blended = blend(forecasts, self._shares(forecasts, self._validation))
         scores = {f"valid_{name}": score(name, blended) for name in dict.fromkeys(["mse", metric])}
         if forecasts.shape[1] == 1:
             return scores, [scores[f"valid_{metric}"]]
         return scores, [score(metric, own) for own in forecasts.swapaxes(0, 1)]
 
-    def outcomes(self, params: Any, scored: list[TrialState]) -> dict[TrialState, Outcome]:
+    def outcomes(
+        self, params: Any, initial_params: Callable[[], Any], scored: list[TrialState]
+    ) -> dict[TrialState, Outcome]:
         summaries = {trial: AttentionSummary(self._problem) for trial in scored}
         valid = self._forecast(params, scored, self._problem.origins.valid)
         test = self._forecast(params, scored, self._problem.origins.test, summaries)
         outcomes, validation = {}, Validation(self._problem, scored[0].config.forecasts_mean)
+        widened = [t for t, own in valid.items() if own.head.calibrated and t.best_epoch]
+        widened = widened if self._problem.config.validates else []
+        tuned = [trial for trial in widened if trial.initial]
+        before = (
+            self._forecast(initial_params(), tuned, self._problem.origins.valid) if tuned else {}
+        )
         for trial in scored:
             assert trial.status and trial.best
             weights = self._program.trace.named(trial.best.params)
             arrays = reweighting_arrays(weights, bool(self._program.key.model.ensemble))
-            each, logs = valid.get(trial, (None, {}))
-            arrays |= summaries[trial].arrays() | logs
-            weights[SHARES] = self._shares(each, validation)
-            on_valid, on_test = (
-                blend(part[trial][0], weights[SHARES]) if part else None for part in (valid, test)
-            )
+            levels, own = trial.config.model.levels, valid.get(trial)
+            each = own.forecasts(levels) if own else None
+            arrays |= summaries[trial].arrays() | (own.logs if own else {})
+            weights[SHARES] = shares = self._shares(each, validation)
+            widening = 1.0
+            if trial in widened:
+                band, *first = (
+                    blend(part[trial].forecasts(BAND), shares)[:, 1:]
+                    for part in (valid, before)
+                    if trial in part
+                )
+                widening = widening_for(band, self._problem, *first)
+                weights[WIDENING] = np.array(widening)
+            on_valid = None if each is None else blend(each, shares)
+            on_test = blend(test[trial].forecasts(levels, widening), shares) if test else None
             outcomes[trial] = Outcome(trial.status, weights, on_valid, on_test, arrays, trial.error)
         return outcomes
 
@@ -100,8 +131,8 @@ class Scoring:
         origins: np.ndarray,
         summaries: Mapping[TrialState, AttentionSummary] = {},
         brief: bool = False,
-    ) -> dict[TrialState, tuple[np.ndarray, Arrays]]:
-        """Each trial's forecasts and logs. `brief` spares quantiles that no metric reads."""
+    ) -> dict[TrialState, Predicted]:
+        """`brief` is for an epoch's validation, which leaves the other cores to other trials."""
         if not len(origins):
             return {}
         predict = self._program.predict(len(params)).result()
@@ -129,9 +160,8 @@ class Scoring:
         for trial in trials:
             at, (model, train) = self._trials.index(trial), (trial.config.model, trial.config.train)
             head = head_for(model, train, *scale)  # type: ignore[arg-type]
-            levels = () if brief and train.metric != "pinball" else model.levels
             own = {name: value[at] for name, value in logs.items()} | head.logs(raws[at])
-            results[trial] = forecasts_of(head, raws[at], levels), logged(own)
+            results[trial] = Predicted(head, raws[at], logged(own))
         return results
 
     def _optimizer_logs(self, trial: TrialState, state: State, at: int) -> Arrays:

@@ -53,7 +53,9 @@ class TrialBatch:
         self._began, self._saver = time.perf_counter(), saver.Saver()
         self.executables = program.prepare(trials, places)
         self.data = jax.device_put(self.feed.data, program.placement.sharding())
-        hypers = [hyperparameters(trial.config, self.problem) for trial in self.seated]
+        self._hypers = hypers = [
+            hyperparameters(trial.config, self.problem) for trial in self.seated
+        ]
         self.hyper = self._stack(hypers)
         self._scoring = Scoring(program, trials, self.hyper, self.data.arrays)
         self._starting = [t for t in trials if t.state is None and t.initial and t.epochs]
@@ -86,8 +88,13 @@ class TrialBatch:
         outcomes = {t: Outcome("diverged", error=t.error) for t in ended if t.status == "diverged"}
         if scored := [trial for trial in ended if trial not in outcomes]:
             seated: Any = [trial if trial in scored else scored[0] for trial in self.seated]
-            outcomes |= self._scoring.outcomes(self._stack([t.best.params for t in seated]), scored)
+            best = self._stack([trial.best.params for trial in seated])
+            outcomes |= self._scoring.outcomes(best, self._initial_params, scored)
         return outcomes
+
+    def _initial_params(self) -> Any:
+        pairs = zip(self._hypers, self.seated, strict=True)
+        return self._stack([self.program.initial_state(own, t.initial)[0] for own, t in pairs])
 
     def _loop(self, training: list[TrialState], interrupted: threading.Event) -> None:
         on_device, stride, is_timed = list(training), _FIRST_STRIDE, False
