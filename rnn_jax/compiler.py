@@ -7,7 +7,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Faster than XLA's own tile on AVX2, with equal results. No compile option can set it.
 _SMALL_PRODUCT_TILES = "--xla_backend_extra_options=xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth"
+_MOST_CACHED_BYTES = 10**9
 _PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
 
@@ -39,7 +40,8 @@ def _jaxlib_before(*release: int) -> bool:
 
 def tune_jax() -> None:
     """Call before JAX is imported. The user's own environment variables win."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))
+    trim_cache(ours := cache_folder("compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ours))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")  # our threads run side by side
     if _jaxlib_before(0, 13):  # a flag that XLA has dropped would end the process
@@ -59,6 +61,15 @@ def tune_jax() -> None:
                 entry.unlink(missing_ok=True)
 
     warnings.showwarning = repair_cache
+
+
+def trim_cache(folder: Path, most_bytes: int = _MOST_CACHED_BYTES) -> None:
+    """Removes the oldest entries. JAX's own limit locks the folder, and reads it at every write."""
+    with suppress(OSError):  # another command is trimming it too
+        entries = [(path.stat(), path) for path in folder.glob("*-cache")]
+        for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            if (most_bytes := most_bytes - stat.st_size) < 0:
+                path.unlink()
 
 
 def keep_off_accelerators() -> None:

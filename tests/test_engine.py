@@ -1,4 +1,5 @@
 import logging
+import os
 import re
 import threading
 from dataclasses import replace
@@ -250,3 +251,11 @@ def test_a_signal_does_not_wait_for_a_fit_that_cannot_be_interrupted(monkeypatch
     finally:
         released.set()
     assert engine.observer.outcomes == {}
+
+
+def test_the_compile_cache_keeps_its_newest_entries_and_nothing_else_is_touched(tmp_path):
+    for age, name in enumerate(["new-cache", "recent-cache", "old-cache", "notes.txt"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (100 - age, 100 - age))
+    compiler.trim_cache(tmp_path, most_bytes=25)
+    assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "recent-cache", "notes.txt"}

@@ -145,3 +145,18 @@ def test_a_band_is_widened_to_the_errors_spread_but_never_narrowed(narrowing, ex
     band = np.broadcast_to(band[:, None, None], (len(problem.origins.valid), 3, 1, 1))
     assert widening_for(band, problem) == pytest.approx(expected, rel=0.04)
     assert widening_for(band, problem, before=band) == 1
+
+
+def test_the_widening_has_the_least_pinball_loss():
+    rng = np.random.default_rng(0)
+    problem = problem_of(pd.DataFrame({"y": rng.exponential(size=3000)}), horizon=1)
+    y, _ = gather_targets(problem.arrays, problem.spec, problem.origins.valid)
+    band = np.sort(rng.normal(0, 0.5, (len(y), 3, 1, 1)), axis=1)
+
+    def loss(factor):
+        wide = (band[:, 1:2] + factor * (band - band[:, 1:2])).reshape(-1, 3).T
+        pairs = zip(wide, BAND, strict=True)
+        return sum(metrics.mean_pinball_loss(y.ravel(), q, alpha=level) for q, level in pairs)
+
+    best = optimize.minimize_scalar(loss, bounds=(1, 4)).x
+    assert widening_for(band, problem) == pytest.approx(best ** (len(y) / (len(y) + 10)), rel=1e-3)

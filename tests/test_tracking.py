@@ -12,7 +12,8 @@ import yaml
 
 import rnn_jax
 from rnn_jax.resources import bundled
-from tests.helpers import snapshot
+from rnn_jax.tracking.tracker import Tracker
+from tests.helpers import snapshot, wait_for
 from tests.wandb_server import wandb_server
 
 
@@ -158,3 +159,19 @@ def test_a_rejected_key_is_named_at_once_and_the_runs_go_up_later(train, server,
     train(*ONLINE)
     assert sorted(server.completed) == ["results", "t000", "t001"]
     assert not list(tmp_path.glob("run/wandb/offline-run-*"))
+
+
+def test_several_helpers_share_a_large_offline_sweep(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("rnn_jax.tracking.tracker.usable_cores", lambda: 4)
+    monkeypatch.setattr("rnn_jax.tracking.tracker._TRIALS_A_HELPER", 2)
+    finished, counts = Tracker.finished, []
+
+    def once_all_have_started(tracker, name):
+        counts.append(len(wait_for(lambda: tracker._more)))
+        finished(tracker, name)
+
+    monkeypatch.setattr(Tracker, "finished", once_all_have_started)
+    output = train("-m", "model=naive", "seed=range(4)", "wandb.mode=offline", small=())
+    assert counts == [1] * 4 and "Weights & Biases (offline)" in output
+    assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 5  # with the table's
+    assert len(list(tmp_path.glob("run/**/wandb.json"))) == 5

@@ -11,9 +11,8 @@ from rnn_jax.data.windows import gather_targets
 
 WIDENING = "calibration/widening"  # its name among the weights
 BAND = (0.1, 0.5, 0.9)
-_FACTORS = np.geomspace(1, 4, 57)
+_MOST = 4
 _FEW_WINDOWS = 10  # with this many independent windows, validation's factor counts for half
-_MOST_VALUES = 100_000
 
 Band = Float[np.ndarray, "windows 3 horizon targets"]
 
@@ -24,7 +23,9 @@ def widening_for(band: Band, problem: Problem, before: Band | None = None) -> fl
     What the weights `before` training needed there too is that stretch's own, and is not kept.
     """
     factor = _best_factor(band, problem) / (1 if before is None else _best_factor(before, problem))
-    count = problem.independent_windows("valid")
+    # Series share their shocks, so a panel has no more evidence than its typical series.
+    series = len(np.unique(problem.series_of("valid"))) * problem.spec.targets
+    count = problem.independent_windows("valid") / series
     return max(factor, 1) ** (count / (count + _FEW_WINDOWS))
 
 
@@ -32,13 +33,10 @@ def _best_factor(band: Band, problem: Problem) -> float:
     """That with the least pinball loss."""
     actual, seen = gather_targets(problem.arrays, problem.spec, problem.origins.valid)
     seen = seen & problem.counted["valid"][problem.series_of("valid"), None]
-    values = np.stack([actual[seen], *(own[seen] for own in band.swapaxes(0, 1))])
-    if values.shape[1] > _MOST_VALUES:
-        values = values[:, np.random.default_rng(0).integers(values.shape[1], size=_MOST_VALUES)]
-    y, low, median, high = values
-
-    def loss(factor: float) -> float:
-        lower, upper = (median + factor * (edge - median) for edge in (low, high))
-        return float(np.sum(BAND[0] * (upper - lower) + abs(y - np.clip(y, lower, upper))))
-
-    return float(min(_FACTORS, key=loss))
+    y, low, median, high = actual[seen], *(own[seen] for own in band.swapaxes(0, 1))
+    arms = np.where(y < median, median - low, high - median)
+    needed = np.divide(abs(y - median), arms, out=np.zeros(len(y)), where=arms > 0)
+    # The loss falls for as long as the arms that miss outweigh this share of all the widths.
+    order = np.argsort(-needed)
+    at = np.searchsorted(np.cumsum(arms[order], dtype=float), BAND[0] * np.sum(high - low))
+    return float(np.clip(np.append(needed[order], 0)[at], 1, _MOST))

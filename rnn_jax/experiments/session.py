@@ -93,7 +93,7 @@ class Session:
         states = [job.state(name) for name, job in todo.items()]
         log.info("%s", describe_work(states, len(by_name) - len(todo)))
         if states:
-            tracker.start()
+            tracker.start(len(states))
             self._train(index, tracker, states, list(by_name))
         self.asked |= {name: index.records[name] for name in by_name}
         return [index.records[record.name] for record in records]

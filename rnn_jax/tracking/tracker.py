@@ -8,7 +8,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 
 from rnn_jax.config.run import WandbConfig
 from rnn_jax.errors import listing
+from rnn_jax.resources import usable_cores
 from rnn_jax.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 MARKER = "wandb.json"  # in the folder of a trial, or of a results table, that has been mirrored
 LOG = "wandb.log"
 _SECONDS_AFTER_INTERRUPT = 1.0
+_TRIALS_A_HELPER, _MOST_HELPERS = 32, 6
 
 _spare: list[subprocess.Popen[str]] = []
 
@@ -66,20 +69,24 @@ class Tracker:
         self._finished: list[str] = []
         self._ended = 0
         self._helper: _Helper | None = None
+        self._more: list[_Helper] = []  # they share the finished trials, offline
+        self._wanted = 0
 
-    def start(self) -> None:
+    def start(self, trials: int) -> None:
         """Connects now, so that a rejected key is reported before training rather than after."""
+        self._wanted = min(trials // _TRIALS_A_HELPER, usable_cores() // 2, _MOST_HELPERS) - 1
         self._started()
 
     def progressed(self, name: str, curve: Sequence[Any]) -> None:
-        if helper := self._started():
+        if (helper := self._started()) and helper.mode != "offline":
             helper.send({"trial": name, "epoch": len(curve), **curve[-1]})
 
     def finished(self, name: str) -> None:
         self._ended += 1
         if self._is_unmirrored(name) and (helper := self._started()):
+            helpers = [helper, *self._more]
+            helpers[len(self._finished) % len(helpers)].send({"trial": name})
             self._finished.append(name)
-            helper.send({"trial": name})
 
     def close(self, finished: bool) -> None:
         """Waits while the helper makes progress. If it is stuck online, the rest goes offline."""
@@ -87,18 +94,22 @@ class Tracker:
             self._started()
         if self._helper is None:
             return
+        with _Helper.starting:
+            self._wanted = 0
         if not finished:
-            self._helper.wait(_SECONDS_AFTER_INTERRUPT, table=False)
+            for helper in [self._helper, *self._more]:
+                helper.wait(_SECONDS_AFTER_INTERRUPT / (1 + len(self._more)), False, False)
             return
+        others_succeeded = all([own.wait(self._config.timeout, table=False) for own in self._more])  # noqa: C419
         if not self._helper.wait(self._config.timeout) and self._helper.mode != "offline":
             log.warning("Weights & Biases does not answer, so the rest is logged offline.")
             self._helper = _Helper(self._folder, replace(self._config, mode="offline"))
             for name in filter(self._is_unmirrored, self._finished):
                 self._helper.send({"trial": name})
             self._helper.wait(max(self._config.timeout, WandbConfig.timeout))
-        if not self._helper.succeeded:
+        if not (self._helper.succeeded and others_succeeded):
             log.warning("Logging to Weights & Biases failed; see %s", self._helper.log_path)
-        elif lost := self._helper.lost:
+        elif lost := dict(ChainMap(*(own.lost for own in [self._helper, *self._more]))):
             log.warning(
                 "Weights & Biases did not receive all of %s (%s). The run folder has everything, "
                 "and the same command sends them again. See %s",
@@ -115,8 +126,14 @@ class Tracker:
     def _started(self) -> "_Helper | None":
         with _Helper.starting:
             if self._helper is None and self._config.mode != "disabled":
-                self._helper = _Helper(self._folder, self._config)
+                self._helper = _Helper(self._folder, self._config, self._add_helpers)
         return self._helper
+
+    def _add_helpers(self) -> None:
+        """An accelerator ends hundreds of trials at once, and a helper takes 20 ms for each."""
+        with _Helper.starting:
+            while len(self._more) < self._wanted:
+                self._more.append(_Helper(self._folder, replace(self._config, mode="offline")))
 
 
 class _Helper:
@@ -124,7 +141,10 @@ class _Helper:
 
     starting = threading.Lock()
 
-    def __init__(self, folder: RunFolder, config: WandbConfig) -> None:
+    def __init__(
+        self, folder: RunFolder, config: WandbConfig, if_offline: Callable[[], None] = lambda: None
+    ) -> None:
+        self._if_offline = if_offline
         self.mode, self.where, self.succeeded = "", str(folder.path / "wandb"), False
         self.lost: dict[str, str] = {}  # what did not arrive, and why
         self.log_path = folder.path / LOG
@@ -138,13 +158,13 @@ class _Helper:
     def send(self, message: dict[str, Any]) -> None:
         self._messages.put(message)
 
-    def wait(self, patience: float, table: bool = True) -> bool:
-        """Ends the helper, allowing `patience` seconds between answers, or in all without table."""
+    def wait(self, patience: float, table: bool = True, renews: bool = True) -> bool:
+        """Ends the helper, allowing `patience` seconds. Each answer `renews` them."""
         self.send({"end": table})
         began = time.monotonic()
         try:
             while not self._ended.wait(0.02):
-                if time.monotonic() - max(began, self._heard * table) > patience:
+                if time.monotonic() - max(began, self._heard * renews) > patience:
                     break
         finally:
             self._process.kill()
@@ -166,6 +186,8 @@ class _Helper:
                 answer = json.loads(line)
                 self._heard = time.monotonic()
                 self.mode = answer.get("mode", self.mode)
+                if answer.get("mode") == "offline":
+                    self._if_offline()
                 self.where = answer.get("url") or self.where
                 if answer.get("warning"):
                     log.warning("%s", answer["warning"])

@@ -28,7 +28,7 @@ from rnn_jax.training.background import in_background
 from rnn_jax.training.best import Best
 from rnn_jax.training.compile_key import Hyperparameters
 from rnn_jax.training.device_validation import DeviceValidation
-from rnn_jax.training.devices import has_kernels, host_device, precision_on
+from rnn_jax.training.devices import has_kernels, precision_on
 from rnn_jax.training.epoch import Advance, Carry, Data, Stopping
 from rnn_jax.training.optimizers import Optimizer
 from rnn_jax.training.placement import Placement, TrialBytes
@@ -113,8 +113,7 @@ class Program:
         if stored:
             for name, view in self.trace.named(state.params).items():
                 view[...] = stored.get(name, view)
-            with jax.default_device(host_device()):
-                state = jax.device_get(self.trace.learner.first_state(state.params, hyper))
+            state = jax.device_get(self.trace.restarter(state.params, hyper))
         return jax.tree.leaves(state)
 
     @numerics()

@@ -62,6 +62,13 @@ class Trace:
         """From hyperparameters to a first `State`. Asking for it starts compiling."""
         return in_background(numerics()(lambda: compiled(self._init.lower(), quick_options())))
 
+    @cached_property
+    def restarter(self) -> Any:
+        """From stored parameters and hyperparameters to a first `State`."""
+        start = jax.jit(self.learner.first_state, out_shardings=SingleDeviceSharding(host_device()))
+        with numerics():
+            return compiled(start.lower(self.state.params, self.hyper), quick_options())
+
     def named(self, params: np.ndarray) -> Weights:
         """Views of the parameters by path, such as "head/kernel". Unravelling would compile."""
         shapes = flatten_dict(self.learner.shapes, sep="/")
