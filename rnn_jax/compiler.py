@@ -110,6 +110,7 @@ def gpu_options(repeatable: bool) -> dict[str, Any]:
         # Without loops in its command buffers, XLA has the host launch every time step.
         "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CUDNN,"
         "DYNAMIC_SLICE_FUSION,WHILE,CONDITIONAL",
+        # Each trial's products are tiny: cuBLAS takes them as they come, with nothing to compile.
         "xla_gpu_autotune_level": 0,
         "xla_gpu_enable_triton_gemm": False,
     }

@@ -26,6 +26,7 @@ from jax.experimental import topologies
 from timing import benchmark_series
 
 from rnn_jax.compiler import gpu_options
+from rnn_jax.config.run import EngineConfig
 from rnn_jax.experiments.compose import Composer
 from rnn_jax.experiments.plan import Planner
 from rnn_jax.training import program
@@ -101,12 +102,11 @@ def row(case: str, cards: int, fused: bool, options: argparse.Namespace) -> str:
     trial = Planner(frame).job(composed.trial).state("")
     shape = f"1x1x{cards}"
     devices = topologies.get_topology_desc(platform="cuda", target_config=H100, topology=shape)
-    placement = Placement("vmap", tuple(devices.devices))
+    placement = Placement("vmap", tuple(devices.devices), config=EngineConfig(fused=fused))
     places = placement.places(options.trials // (trial.config.model.ensemble or 1))
     with (
         tempfile.TemporaryDirectory() as dump,
         patch.object(program, "gpu_options", lambda _: gpu_options(False) | {"xla_dump_to": dump}),
-        patch.object(program, "has_kernels", lambda _: fused),
     ):
         own = program.Program(Trace(trial.config, trial.problem), placement)
         feed = own.feed(trial)

@@ -2,7 +2,7 @@
 
 As in FlashRNN (Pöppel et al. 2024), the weights and the state stay on the chip. Each program takes
 a few windows through all steps. The backward kernel computes the gates again and adds up the
-weights' gradients itself, so only inputs and states pass through memory.
+gradient of U itself. Input projections are one large product, outside the kernels.
 """
 
 import warnings
@@ -19,10 +19,10 @@ from jaxtyping import Array, Bool, Float
 from rnn_jax.models.cells import GatedCell, State, Weights
 from rnn_jax.models.recurrence import Loop, cell_step
 
-ByGate = dict[str, list[dict[str, Any]]]  # each product's gates, each with its own weights
+ByGate = dict[str, list[Array]]  # for each product, an array for each of its gates
 
-ROWS, WARPS, STAGES = 32, 4, 1
-MODE = "whole"
+INTERPRET = False  # runs the kernels as ordinary JAX, on any device
+_ROWS, _WARPS = 32, 4  # the windows and the warps of a program
 _LEAST = 16  # Triton's products need sizes that are powers of two, from this one
 _MOST_WEIGHTS = 4 * 64 * 64  # of U: they must fit a multiprocessor's shared memory
 _ELEMENTWISE = {"add", "sub", "mul", "div", "neg", "tanh", "exp", "max", "min", "integer_pow"}
@@ -50,28 +50,19 @@ def run_fused(
 ) -> Float[Array, "time batch hidden"]:
     """`weights` are those of one tanh for all gates."""
     (time, batch, inputs), hidden = x.shape, len(next(iter(weights.values()))["state"])
-    rows, width = batch + -batch % ROWS, _padded(hidden)
+    rows, width = batch + -batch % _ROWS, _padded(hidden)
     x = _pad(x, (time, rows, inputs))
     skip = None if skip is None else _pad(skip.astype(jnp.int32), (time, rows))
 
-    def by_gate(array: Array, name: str, height: int) -> Array:
-        gates = len(loop.cell.products[name])
-        array = array.reshape(-1, gates, hidden).swapaxes(0, 1)
-        return _pad(array, (gates, height, width))
+    def widened(array: Array, height: int) -> Array:
+        by_gate = array.reshape(-1, array.shape[-1] // hidden, hidden)
+        return _pad(by_gate, (height, by_gate.shape[1], width)).reshape(height, -1)
 
-    own = {name: {"state": by_gate(w["state"], name, width)} for name, w in weights.items()}
-    if MODE == "whole" and _padded(inputs) <= 32 and width <= 32:
-        x = _pad(x, (time, rows, _padded(inputs)))
-        for name, w in weights.items():
-            own[name]["input"] = by_gate(w["input"], name, _padded(inputs))
-            own[name]["bias"] = by_gate(w["bias"], name, 1)
-        drives = x
-    else:
-        drives = {}
-        for name, w in weights.items():
-            flat = lambda a, h: by_gate(a, name, h).swapaxes(0, 1).reshape(h, -1)
-            drives[name] = x @ flat(w["input"], inputs) + flat(w["bias"], 1)
-    return _recur(loop, own, drives, skip)[:, :batch, :hidden]
+    u = {name: widened(w["state"], width) for name, w in weights.items()}
+    drives = {
+        n: x @ widened(w["input"], inputs) + widened(w["bias"], 1) for n, w in weights.items()
+    }
+    return _recur(loop, u, drives, skip)[:, :batch, :hidden]
 
 
 def _padded(size: int) -> int:
@@ -82,58 +73,47 @@ def _pad(array: Array, shape: tuple[int, ...]) -> Array:
     return jnp.pad(array, [(0, size - own) for size, own in zip(shape, array.shape, strict=True)])
 
 
-def _loaded(weights: Any) -> ByGate:
-    return {
-        name: [{k: ref[g] for k, ref in w.items()} for g in range(w["state"].shape[0])]
-        for name, w in weights.items()
-    }
+def _columns(ref: Any, width: int) -> list[Any]:
+    return [pl.ds(start, width) for start in range(0, ref.shape[-1], width)]
 
 
-def _inputs_at(x: Any, t: Array, gates: ByGate) -> Any:
-    if not isinstance(x, dict):
-        return x[t]
-    width = len(next(iter(gates.values()))[0]["state"])
-    return {
-        n: [x[n][t, :, pl.ds(g * width, width)] for g in range(len(own))]
-        for n, own in gates.items()
-    }
+def _load(refs: dict[str, Any], width: int, *at: Array) -> ByGate:
+    """Triton cannot slice a value, so each gate is read by itself."""
+    return {name: [ref[*at, :, own] for own in _columns(ref, width)] for name, ref in refs.items()}
 
 
-def _one_step(loop: Loop, gates: ByGate, state: State, x: Any, skip: Array | None) -> State:
+def _store(refs: dict[str, Any], arrays: ByGate, *at: Array) -> None:
+    for name, ref in refs.items():
+        for own, array in zip(_columns(ref, arrays[name][0].shape[-1]), arrays[name], strict=True):
+            ref[*at, :, own] = array
+
+
+def _one_step(loop: Loop, skip: Array | None, u: ByGate, state: State, drives: ByGate) -> State:
     def activate(name: str, h: Array) -> list[Array]:
-        if isinstance(x, dict):
-            return [_tanh(d + _dot(h, w["state"])) for d, w in zip(x[name], gates[name])]
-        return [_tanh(_dot(x, w["input"]) + _dot(h, w["state"]) + w["bias"]) for w in gates[name]]
+        return [jnp.tanh(d + jnp.dot(h, w)) for d, w in zip(drives[name], u[name], strict=True)]
 
     return cell_step(loop, state, activate, skip)
 
 
-def _dot(a, b):
-    return jnp.dot(a, b, precision=PRECISION)
-
-
-PRECISION = None
-_tanh = jnp.tanh
-
-
 def _forward_kernel(loop: Loop, inputs: Any, states: Any) -> None:
-    weights, x, skip = inputs
-    gates, length = _loaded(weights), states[0].shape[0]
+    (weights, drives, skip), (length, rows, width) = inputs, states[0].shape
+    u = _load(weights, width)
 
     def step(count: Array, state: State) -> State:
         t = length - 1 - count if loop.reverse else count
-        state = _one_step(loop, gates, state, _inputs_at(x, t, gates), skip and skip[0][t] > 0)
+        skips = None if skip is None else skip[t] > 0
+        state = _one_step(loop, skips, u, state, _load(drives, width, t))
         for ref, own in zip(states, state, strict=False):
             ref[t] = own
         return state
 
-    zeros = jnp.zeros(states[0].shape[1:], jnp.float32)
-    lax.fori_loop(0, length, step, (zeros,) * loop.cell.states)
+    lax.fori_loop(0, length, step, (jnp.zeros((rows, width), jnp.float32),) * loop.cell.states)
 
 
 def _backward_kernel(loop: Loop, inputs: Any, outputs: Any) -> None:
-    (weights, x, skip, states, d_outputs), (d_weights, d_x) = inputs, outputs
-    gates, length = _loaded(weights), d_outputs.shape[0]
+    (weights, drives, skip, states, d_outputs), (d_weights, d_drives) = inputs, outputs
+    length, rows, width = d_outputs.shape
+    u = _load(weights, width)
 
     def step(count: Array, carry: tuple[State, ByGate]) -> Any:
         d_state, totals = carry
@@ -141,24 +121,14 @@ def _backward_kernel(loop: Loop, inputs: Any, outputs: Any) -> None:
         is_first = count == length - 1
         before = jnp.where(is_first, t, t + 1 if loop.reverse else t - 1)
         state = tuple(jnp.where(is_first, 0.0, ref[before]) for ref in states)
-        now = partial(_one_step, loop, skip=skip and skip[0][t] > 0)
-        _, pull = jax.vjp(now, gates, state, _inputs_at(x, t, gates))
-        d_gates, d_state, d_now = pull((d_state[0] + d_outputs[t], *d_state[1:]))
-        if isinstance(d_x, dict):
-            for name, own in d_now.items():
-                for g, d in enumerate(own):
-                    d_x[name][t, :, pl.ds(g * d.shape[1], d.shape[1])] = d
-        else:
-            d_x[t] = d_now
-        return d_state, jax.tree.map(jnp.add, totals, d_gates)
+        now = partial(_one_step, loop, None if skip is None else skip[t] > 0)
+        _, pull = jax.vjp(now, u, state, _load(drives, width, t))
+        d_u, d_state, d_now = pull((d_state[0] + d_outputs[t], *d_state[1:]))
+        _store(d_drives, d_now, t)
+        return d_state, jax.tree.map(jnp.add, totals, d_u)
 
-    zeros = jnp.zeros(d_outputs.shape[1:], jnp.float32)
-    start = (zeros,) * loop.cell.states, jax.tree.map(jnp.zeros_like, gates)
-    _, totals = lax.fori_loop(0, length, step, start)
-    for name, own in totals.items():
-        for g, gate in enumerate(own):
-            for part, total in gate.items():
-                d_weights[name][part][g] = total
+    d_end = (jnp.zeros((rows, width), jnp.float32),) * loop.cell.states
+    _store(d_weights, lax.fori_loop(0, length, step, (d_end, jax.tree.map(jnp.zeros_like, u)))[1])
 
 
 def _whole(array: Any) -> pl.BlockSpec:
@@ -166,12 +136,12 @@ def _whole(array: Any) -> pl.BlockSpec:
 
 
 def _some_rows(array: Any) -> pl.BlockSpec:
-    shape = (array.shape[0], ROWS, *array.shape[2:])
+    shape = (array.shape[0], _ROWS, *array.shape[2:])
     return pl.BlockSpec(shape, lambda block: (0, block, 0)[: array.ndim])
 
 
 def _one_copy(array: Any) -> pl.BlockSpec:
-    return pl.BlockSpec((None, *array.shape[1:]), lambda block: (block, 0, 0, 0))
+    return pl.BlockSpec((None, *array.shape[1:]), lambda block: (block, 0, 0))
 
 
 def _launch(kernel: Any, loop: Loop, inputs: Any, outputs: Any, out_specs: Any) -> Any:
@@ -181,42 +151,37 @@ def _launch(kernel: Any, loop: Loop, inputs: Any, outputs: Any, out_specs: Any) 
     if not INTERPRET:
         from jax.experimental.pallas import triton
 
-        options = {"compiler_params": triton.CompilerParams(num_warps=WARPS, num_stages=STAGES)}
+        options = {"compiler_params": triton.CompilerParams(num_warps=_WARPS, num_stages=1)}
     return pl.pallas_call(
         partial(kernel, loop),
         out_shape=[outputs],
         in_specs=[specs],
         out_specs=[out_specs],
-        grid=(jax.tree.leaves(inputs[1])[0].shape[1] // ROWS,),
+        grid=(jax.tree.leaves(inputs[1])[0].shape[1] // _ROWS,),
         name=kernel.__name__.strip("_"),
         **options,
     )(inputs)[0]
 
 
-INTERPRET = False
+def _forward(loop: Loop, u: Any, drives: Any, skip: Array | None, saving: bool = True) -> Any:
+    shape = (*jax.tree.leaves(drives)[0].shape[:2], len(jax.tree.leaves(u)[0]))
+    kept = (jax.ShapeDtypeStruct(shape, jnp.float32),) * (loop.cell.states if saving else 1)
+    states = _launch(_forward_kernel, loop, (u, drives, skip), kept, jax.tree.map(_some_rows, kept))
+    return states[0], (u, drives, skip, states)
 
 
-def _forward(loop: Loop, weights: Weights, x: Any, skip: Array | None, saving: bool = True) -> Any:
-    width = next(iter(weights.values()))["state"].shape[-1]
-    state = jax.ShapeDtypeStruct((*jax.tree.leaves(x)[0].shape[:2], width), jnp.float32)
-    kept = (state,) * (loop.cell.states if saving else 1)
-    inputs = weights, x, None if skip is None else [skip]
-    states = _launch(_forward_kernel, loop, inputs, kept, jax.tree.map(_some_rows, kept))
-    return states[0], (*inputs, states)
-
-
-def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Any, None]:
-    weights, x, blocks = *saved[:2], d_outputs.shape[1] // ROWS
-    copies = jax.tree.map(lambda w: jax.ShapeDtypeStruct((blocks, *w.shape), w.dtype), weights)
-    like_x = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), x)
-    specs = jax.tree.map(_one_copy, copies), jax.tree.map(_some_rows, x)
-    copies, d_x = _launch(_backward_kernel, loop, (*saved, d_outputs), (copies, like_x), specs)
-    return jax.tree.map(lambda own: own.sum(axis=0), copies), d_x, None
+def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Any, Any, None]:
+    blocks = d_outputs.shape[1] // _ROWS
+    copies = jax.tree.map(lambda w: jax.ShapeDtypeStruct((blocks, *w.shape), w.dtype), saved[0])
+    drives = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), saved[1])
+    specs = jax.tree.map(_one_copy, copies), jax.tree.map(_some_rows, drives)
+    copies, d_drives = _launch(_backward_kernel, loop, (*saved, d_outputs), (copies, drives), specs)
+    return jax.tree.map(lambda own: own.sum(axis=0), copies), d_drives, None
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(loop: Loop, weights: Weights, x: Any, skip: Array | None) -> Array:
-    return _forward(loop, weights, x, skip, saving=False)[0]
+def _recur(loop: Loop, u: Any, drives: Any, skip: Array | None) -> Array:
+    return _forward(loop, u, drives, skip, saving=False)[0]
 
 
 _recur.defvjp(_forward, _backward)

@@ -10,6 +10,7 @@ because one kernel makes all gates' gradients and no carried array is copied.
 """
 
 import inspect
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,10 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from rnn_jax.compiler import computed_once, target
+from rnn_jax.errors import once
 from rnn_jax.models.cells import FAST_ACTIVATIONS, Activation, GatedCell, State, Weights
+
+_say = once(logging.getLogger(__name__).info)
 
 ByProduct = dict[str, Array]
 
@@ -67,6 +71,7 @@ def run_cell(
 
         if fused_recurrence.fits(loop.cell, hidden):
             return fused_recurrence.run_fused(loop, halved, x, skip)
+        _say(f"engine.fused is skipped for {loop.cell.__name__} at width {hidden}.")
     return _recur(loop, halved, x, skip)
 
 

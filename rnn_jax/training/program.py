@@ -28,7 +28,7 @@ from rnn_jax.training.background import in_background
 from rnn_jax.training.best import Best
 from rnn_jax.training.compile_key import Hyperparameters
 from rnn_jax.training.device_validation import DeviceValidation
-from rnn_jax.training.devices import has_kernels, precision_on
+from rnn_jax.training.devices import precision_on
 from rnn_jax.training.epoch import Advance, Carry, Data, Stopping
 from rnn_jax.training.optimizers import Optimizer
 from rnn_jax.training.placement import Placement, TrialBytes
@@ -64,8 +64,7 @@ class Program:
         self._lock = threading.Lock()
         self._executables: dict[tuple[Any, int], Future[Any]] = {}
         self._feed = functools.lru_cache(2)(self._make_feed)
-        uses_kernels = has_kernels(placement.devices[0]) and placement.mode != "split"
-        self._target = Target(placement.platform == "cpu", uses_kernels and not placement.debugs)
+        self._target = Target(placement.platform == "cpu", placement.fuses)
 
     @property
     def _options(self) -> dict[str, Any]:

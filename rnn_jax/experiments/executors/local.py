@@ -32,6 +32,11 @@ class LocalExecutor:
                 log.info("engine.%s is skipped: this machine's engine.mode is %s.", key, mode)
         if config.repeatable and self.engine.placement.platform != "gpu":
             log.info("engine.repeatable is skipped: only a GPU needs it.")
+        if config.fused and not self.engine.placement.fuses:
+            log.info(
+                "engine.fused is skipped: it needs an NVIDIA card from Ampere on and JAX before "
+                "0.12, without engine.mode=split or debugging."
+            )
 
     def __str__(self) -> str:
         return str(self.engine.placement)
