@@ -1,6 +1,6 @@
 """Kills a sweep with SIGKILL at random moments, and compares each finished sweep with a whole one.
 
-python scripts/check_kills.py [--kills 20]
+python scripts/check_kills.py [--kills 20] [KEY=VALUE ...]
 """
 
 import argparse
@@ -35,11 +35,13 @@ def contents(folder: Path) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
-    kills, moments = parser.parse_args().kills, random.Random(0)
+    parser.add_argument("settings", nargs="*")
+    options, moments = parser.parse_args(), random.Random(0)
+    kills = options.kills
     with tempfile.TemporaryDirectory() as temporary:
         folder, equal, ages = Path(temporary), 0, [0.0]
         command, cache = (
-            [*SWEEP.split(), f"data.path={write_series(folder, 3000)}"],
+            [*SWEEP.split(), *options.settings, f"data.path={write_series(folder, 3000)}"],
             folder / "cache",
         )
         time_rnn_jax(*command, f"out={folder / 'cold'}", cache=cache)
