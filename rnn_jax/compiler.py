@@ -10,14 +10,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from rnn_jax.resources import cache_folder
 from rnn_jax.runtime import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # Faster than XLA's own tile on AVX2, with equal results. No compile option can set it.
 _SMALL_PRODUCT_TILES = "--xla_backend_extra_options=xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth"
@@ -25,12 +24,7 @@ _MOST_CACHED_BYTES = 10**9
 _PRECISIONS = {"float32": "highest", "tensorfloat32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
 
-class Target(NamedTuple):
-    is_cpu: bool = True
-    has_kernels: bool = False  # Pallas can compile our own for it
-
-
-_target = ContextVar("target", default=Target())  # noqa: B039
+_is_for_cpu = ContextVar("is_for_cpu", default=True)
 
 
 @functools.cache
@@ -81,13 +75,7 @@ def keep_off_accelerators() -> None:
 
 def quick_options() -> dict[str, Any]:
     """For code that runs too briefly to repay an optimising compiler."""
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
-    return options | sooner_options()
-
-
-def sooner_options() -> dict[str, Any]:
-    """For hundreds of kernels: they compile in 0.6 of the time, and run a little slower."""
-    return {"xla_cpu_use_fusion_emitters": False} if _jaxlib_before(0, 11) else {}
+    return {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
 
 
 def cpu_options(small_products: bool) -> dict[str, Any]:
@@ -100,8 +88,6 @@ def cpu_options(small_products: bool) -> dict[str, Any]:
     }
     if small_products:  # starting a YNNPACK product costs about a quarter of a 32-wide one
         options["xla_cpu_experimental_ynn_fusion_type"] = ""
-    if small_products and _jaxlib_before(0, 11):  # inlines them; later, to slow code
-        options["xla_cpu_multi_thread_eigen"] = False
     return options
 
 
@@ -148,25 +134,25 @@ def numerics(precision: str = "float32", eager: bool = False) -> Iterator[None]:
         yield
 
 
-def computed_once(arrays: T) -> T:
+def computed_once[T](arrays: T) -> T:
     """The same arrays, and their gradients, stored before anything reads them.
 
     On CPU, XLA would repeat a chain of cheap steps, such as a gather, in each kernel that reads it.
     """
     import jax
 
-    return jax.lax.optimization_barrier(arrays) if target().is_cpu else arrays
+    return jax.lax.optimization_barrier(arrays) if is_for_cpu() else arrays
 
 
-def target() -> Target:
-    """What the code that is being traced will run on."""
-    return _target.get()
+def is_for_cpu() -> bool:
+    """Will the code that is being traced run on a CPU?"""
+    return _is_for_cpu.get()
 
 
 @contextmanager
-def traced_for(chosen: Target) -> Iterator[None]:
-    token = _target.set(chosen)
+def traced_for(platform: str) -> Iterator[None]:
+    token = _is_for_cpu.set(platform == "cpu")
     try:
         yield
     finally:
-        _target.reset(token)
+        _is_for_cpu.reset(token)

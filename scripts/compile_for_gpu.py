@@ -1,6 +1,6 @@
 """Compiles every model family for one H100 and for four, with no card. See docs/speed.md.
 
-    pip install ".[gpu-compile]"    # on Linux, with Python 3.12 or later
+    pip install ".[gpu-compile]"    # on Linux
     python scripts/compile_for_gpu.py [--trials 256] [--cases lstm ...]
 
 Launches and host bytes are those of an epoch with its validation. Kernels are those in each loop
@@ -9,7 +9,6 @@ over time, with its counter and its test. Nothing is run, so this says nothing o
 
 import argparse
 import itertools
-import logging
 import os
 import re
 import tempfile
@@ -26,7 +25,6 @@ from jax.experimental import topologies
 from timing import benchmark_series
 
 from rnn_jax.compiler import gpu_options
-from rnn_jax.config.run import EngineConfig
 from rnn_jax.experiments.compose import Composer
 from rnn_jax.experiments.plan import Planner
 from rnn_jax.training import program
@@ -95,14 +93,14 @@ def kernels(root: Thunk) -> str:
     return ", ".join(str(len(loop.inner)) for loop in batches.loops()) or "no loop"
 
 
-def row(case: str, cards: int, fused: bool, options: argparse.Namespace) -> str:
+def row(case: str, cards: int, options: argparse.Namespace) -> str:
     (composed,) = Composer().trials([CASES[case].split()])
     times = pd.date_range("2020", periods=options.points, freq="h")
     frame = pd.DataFrame({"time": times, "value": benchmark_series(options.points)})
     trial = Planner(frame).job(composed.trial).state("")
     shape = f"1x1x{cards}"
     devices = topologies.get_topology_desc(platform="cuda", target_config=H100, topology=shape)
-    placement = Placement("vmap", tuple(devices.devices), config=EngineConfig(fused=fused))
+    placement = Placement("vmap", tuple(devices.devices))
     places = placement.places(options.trials // (trial.config.model.ensemble or 1))
     with (
         tempfile.TemporaryDirectory() as dump,
@@ -110,13 +108,12 @@ def row(case: str, cards: int, fused: bool, options: argparse.Namespace) -> str:
     ):
         own = program.Program(Trace(trial.config, trial.problem), placement)
         feed = own.feed(trial)
-        with jax.sharding.use_abstract_mesh(placement.sharding().mesh.abstract_mesh):
-            executable = own.advance(feed, places).result()
+        executable = own.advance(feed, places).result()
         text = next(Path(dump).glob("*thunk_sequence_after_thunk_passes.txt")).read_text()
     memory, report = executable.memory_analysis(), executable.out_info[1]
     host = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(report))
     gigabytes = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e9
-    cells = case, cards, "fused" if fused else "plain", launches(root := schedule(text))
+    cells = case, cards, launches(root := schedule(text))
     return "| " + " | ".join(map(str, (*cells, kernels(root), host, f"{gigabytes:.2f} |")))
 
 
@@ -127,12 +124,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=256, help="or networks of ensembles")
     parser.add_argument("--points", type=int, default=6000)
     options = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    program.log.setLevel(logging.INFO)  # it says if it falls back to plain loops
-    print("| Model | Cards | Recurrence | Launches | Kernels a step | Host bytes | GB a card |")
-    print("| --- " * 7 + "|")
-    for case, cards, fused in itertools.product(options.cases, options.cards, (False, True)):
-        print(row(case, cards, fused, options), flush=True)
+    print("| Model | Cards | Launches | Kernels a step | Host bytes | GB a card |")
+    print("| --- " * 6 + "|")
+    for case, cards in itertools.product(options.cases, options.cards):
+        print(row(case, cards, options), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import pytest
 import submitit  # noqa: F401  Its logging set-up would close a stream that a running test captures
 
 from rnn_jax.cli import main
-from rnn_jax.compiler import cpu_options, quick_options, sooner_options
+from rnn_jax.compiler import cpu_options, quick_options
 from tests.helpers import hourly_frame, read_text
 
 
@@ -41,10 +41,9 @@ def quick_compiler(request):
     """Tiny models train too briefly to repay optimising. Some modules test the real options."""
     with pytest.MonkeyPatch.context() as patch:
         optimises = getattr(request.module, "OPTIMISES", False)
-        usual = dict.fromkeys(sooner_options(), True)  # undoes the flag of `isolated`
         patch.setattr(
             "rnn_jax.training.program.cpu_options",
-            lambda small: cpu_options(small) | usual if optimises else quick_options(),
+            lambda small: cpu_options(small) if optimises else quick_options(),
         )
         yield
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from rnn_jax.compiler import Target, numerics, traced_for
+from rnn_jax.compiler import numerics, traced_for
 from rnn_jax.config.run import EngineConfig
 from rnn_jax.experiments.compose import Composer
 from rnn_jax.experiments.plan import Planner
@@ -96,7 +96,7 @@ def test_every_family_lowers_for_a_tpu(model):
     own = program.example_carry(feed), program.trace.hyper
     own = jax.tree.map(lambda a: jax.ShapeDtypeStruct((2, *a.shape), a.dtype), own)
     advance = program.placement.over_trials(program.advance_one(2), 2, 2)
-    with numerics(), traced_for(Target(is_cpu=False)):
+    with numerics(), traced_for("tpu"):
         exported = jax.export.export(jax.jit(advance), platforms=["tpu"])(
             *own, feed.data, count, count
         )

@@ -3,13 +3,12 @@ import jax
 import numpy as np
 import pytest
 
-from rnn_jax.compiler import Target, traced_for
+from rnn_jax.compiler import traced_for
 from rnn_jax.config.kinds import CellPart
 from rnn_jax.data.windows import gather
 from rnn_jax.models.dropout import drop, step_key
 from rnn_jax.models.layers import Recurrent
 from rnn_jax.models.recurrence import Loop, run_cell
-from rnn_jax.training.devices import has_kernels
 from tests.helpers import (
     bound,
     hourly_frame,
@@ -22,7 +21,6 @@ from tests.helpers import (
 
 TIME, BATCH, INPUTS, HIDDEN = 7, 2, 3, 5
 CELLS = {name: CellPart(name).definition for name in ("rnn", "lstm", "gru")}
-TARGETS = {"cpu": Target(), "device": Target(is_cpu=False), "fused": Target(False, True)}
 
 
 def weights_of(kind):
@@ -42,12 +40,10 @@ def test_one_step_matches_numpy(kind):
 
 @pytest.mark.parametrize("kind", CELLS)
 @pytest.mark.parametrize(("reverse", "skips", "unroll"), [(False, False, 1), (True, True, 3)])
-@pytest.mark.parametrize("code", TARGETS)
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
 def test_outputs_match_numpy_and_gradients_match_finite_differences(
-    kind, reverse, skips, unroll, code, monkeypatch
+    kind, reverse, skips, unroll, platform
 ):
-    if not has_kernels(jax.devices()[0]):
-        monkeypatch.setattr("rnn_jax.models.fused_recurrence.INTERPRET", True)
     rng, weights = np.random.default_rng(2), weights_of(kind)
     x, probe = rng.normal(size=(TIME, BATCH, INPUTS)), rng.normal(size=(TIME, BATCH, HIDDEN))
     skip = rng.random((TIME, BATCH)) < 0.4 if skips else None
@@ -58,7 +54,7 @@ def test_outputs_match_numpy_and_gradients_match_finite_differences(
     expected = numpy_layer(kind, weights, x, skip, reverse)
     gradient = jax.grad(lambda *a: (ours(*a) * probe).sum(), (0, 1))
     trials = jax.tree.map(lambda w: np.stack([0 * w, w]), weights)
-    with traced_for(TARGETS[code]):
+    with traced_for(platform):
         both = jax.jit(jax.vmap(lambda w, x: (ours(w, x), gradient(w, x)), (0, None)))(trials, x)
     outputs, gradients = jax.tree.map(lambda a: np.asarray(a)[1], both)
     np.testing.assert_allclose(outputs, expected, atol=1e-5)

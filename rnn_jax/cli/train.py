@@ -2,9 +2,11 @@
 
 import argparse
 import sys
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -74,10 +76,22 @@ def run(arguments: list[str]) -> None:
         offer_model_classes(overrides)
         given, sys.argv = sys.argv, ["rnn-jax", *flags, *overrides]  # where Hydra reads them
         try:
-            with env_override({"HYDRA_FULL_ERROR": "1"}):  # raise, so that we can explain
+            # Hydra's errors are raised, so that we can explain them.
+            with env_override({"HYDRA_FULL_ERROR": "1"}), _help_unchecked():
                 hydra.main(config_path=None, version_base="1.3")(run_job)()
         finally:
             sys.argv = given
+
+
+@contextmanager
+def _help_unchecked() -> Iterator[None]:
+    """Hydra 1.3 gives argparse a help text that is no string, which Python 3.14 refuses."""
+    parser: Any = argparse.ArgumentParser
+    parser._check_help = lambda *_: None  # hides the one that it inherits
+    try:
+        yield
+    finally:
+        del parser._check_help
 
 
 def run_job(config: DictConfig) -> float | None:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 
@@ -14,8 +14,6 @@ from rnn_jax.config.part import TARGET, Part, Parts, children, fields_of, with_c
 from rnn_jax.config.settings import Settings, keys_of
 from rnn_jax.config.trial import DataConfig, ModelConfig, TrainConfig, Trial
 from rnn_jax.errors import InputError, choices, describe_error, require
-
-T = TypeVar("T")
 
 _PLAIN = bool | int | float | str | Part | None
 
@@ -62,14 +60,14 @@ def parse_trial(settings: Mapping[str, Any]) -> Trial:
     )
 
 
-def parse(kind: type[T], settings: Any, prefix: str = "") -> T:
+def parse[T](kind: type[T], settings: Any, prefix: str = "") -> T:
     try:
         return _adapter(kind).validate_python(settings)  # type: ignore[arg-type]
     except pydantic.ValidationError as error:
         raise _explained(error, kind, prefix) from None
 
 
-def resolved(node: T, prefix: str = "") -> T:
+def resolved[T](node: T, prefix: str = "") -> T:
     """With every part below it imported and checked, and the parts' defaults filled in."""
     is_part = isinstance(node, Part) and not isinstance(node, Parts)
     own = _part_settings(node, prefix[:-1]) if is_part else children(node)  # type: ignore[arg-type]

@@ -16,7 +16,6 @@ class EngineConfig(Settings):
     population: int | None = None
     memory_gb: float | None = None
     repeatable: bool = False
-    fused: bool = False
 
     def __post_init__(self) -> None:
         self._at_least(1, "workers", "population")

@@ -57,7 +57,6 @@ def _unused_by_run(config: RunConfig) -> Iterator[tuple[str, str]]:
         (executor not in ("slurm", "local"), "cluster", _SLURM, "cluster.executor=slurm"),
         (executor != "hosts", "cluster", "coordinator hosts host", "cluster.executor=hosts"),
         (executor in (None, "local"), "cluster", "timeout", "cluster.executor=slurm or hosts"),
-        (config.engine.device == "cpu", "engine", "repeatable fused", "engine.device=auto"),
         (mode in ("vmap", "split"), "engine", "workers", "engine.mode=threads"),
         (mode in ("threads", "split"), "engine", "population memory_gb", "engine.mode=vmap"),
     ]

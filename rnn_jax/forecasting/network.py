@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from rnn_jax.compiler import compiled, cpu_options, numerics, quick_options, sooner_options
+from rnn_jax.compiler import compiled, cpu_options, numerics, quick_options
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import window_spec
 from rnn_jax.data.windows import Batch, WindowSpec
@@ -63,16 +63,13 @@ class StoredNetwork:
             def raw(constants: Any, batch: Batch) -> Any:
                 return forward(self._model, spec, constants[0], batch, constants[1])[0]
 
-            options = quick_options() if is_brief else self._options_for_many()
+            is_small = self._model.is_narrow and not self._model.ensemble
+            options = quick_options() if is_brief else cpu_options(is_small)
             self._executables[key] = compiled(jax.jit(raw).lower(self._constants, batch), options)
         run = self._executables[key]
         outputs = np.asarray(run(self._constants, batch))
         head = head_for(self._model, self._train, batch.centre, batch.spread)
         return blend(forecasts_of(head, outputs, self._model.levels, self._widening), self._shares)
-
-    def _options_for_many(self) -> dict[str, Any]:
-        options = cpu_options(self._model.is_narrow and not self._model.ensemble)
-        return options | (sooner_options() if self._model.compiles_slowly else {})
 
 
 def check_code(run: Run, name: str, trial: Trial, executables: dict[Any, Any]) -> None:

@@ -1,7 +1,6 @@
 """Gives the columns their roles, asking the user unless only one reading is sensible."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,6 @@ from rnn_jax.io.numbers import looks_like_quantities, looks_numeric
 from rnn_jax.io.table import Table
 from rnn_jax.io.times import is_part, is_whole, looks_like_dates
 
-Config = TypeVar("Config", bound=ReadConfig)
-
 _CLOCK_PARTS = ("hour", "minute", "second")
 _DATE_PARTS = [
     ("year", "month", "day", *_CLOCK_PARTS),
@@ -28,7 +25,7 @@ _DATE_PARTS = [
 _HEAD = 1000
 
 
-def assign_roles(table: Table, config: Config) -> Config:
+def assign_roles[Config: ReadConfig](table: Table, config: Config) -> Config:
     """The config with time, target, id and covariates spelled as in the file."""
     taken: dict[str, str] = {}
 

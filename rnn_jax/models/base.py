@@ -28,7 +28,6 @@ class Network(ModelConfig):
     quantiles: tuple[float, ...] | None = None  # None leaves them to the head
 
     libraries: ClassVar = ("jax", "jaxlib")
-    compiles_slowly: ClassVar[bool] = False  # so that compiling sooner is worth slower steps
 
     def __post_init__(self) -> None:
         levels = sorted(set(self.quantiles or ()))

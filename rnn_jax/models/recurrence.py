@@ -10,7 +10,6 @@ because one kernel makes all gates' gradients and no carried array is copied.
 """
 
 import inspect
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,11 +21,8 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
-from rnn_jax.compiler import computed_once, target
-from rnn_jax.errors import once
+from rnn_jax.compiler import computed_once, is_for_cpu
 from rnn_jax.models.cells import FAST_ACTIVATIONS, Activation, GatedCell, State, Weights
-
-_say = once(logging.getLogger(__name__).info)
 
 ByProduct = dict[str, Array]
 
@@ -66,12 +62,6 @@ def run_cell(
         hidden = weights[name]["state"].shape[0]
         factor = np.repeat([0.5 if k == "sigmoid" else 1 for k in kinds], hidden).astype("float32")
         halved[name] = {part: array * factor for part, array in weights[name].items()}
-    if target().has_kernels:
-        from rnn_jax.models import fused_recurrence  # Pallas is slow to import
-
-        if fused_recurrence.fits(loop.cell, hidden):
-            return fused_recurrence.run_fused(loop, halved, x, skip)
-        _say(f"engine.fused is skipped for {loop.cell.__name__} at width {hidden}.")
     return _recur(loop, halved, x, skip)
 
 
@@ -79,7 +69,7 @@ def _gates_from_tanh(kinds: tuple[Activation, ...], parts: list[Array]) -> State
     return tuple(0.5 * a + 0.5 if k == "sigmoid" else a for k, a in zip(kinds, parts, strict=True))
 
 
-def cell_step(
+def _step(
     loop: Loop, state: State, activate: Callable[[str, Array], list[Array]], skip: Array | None
 ) -> State:
     new = loop.cell.step(
@@ -110,7 +100,7 @@ def _forward(
                 gates[name] = _put(gates[name], activated, t)
             return jnp.split(activated, len(loop.cell.products[name]), -1)
 
-        state = cell_step(loop, state, activate, _at(skip, t))
+        state = _step(loop, state, activate, _at(skip, t))
         return state, _put(states, state, t + (not loop.reverse)), gates
 
     hidden = next(iter(weights.values()))["state"].shape[0]
@@ -138,7 +128,7 @@ def _backward(loop: Loop, saved: Any, d_outputs: Array) -> tuple[Weights, Array,
             z = h @ flipped[name].T + perturbations[name]
             return _known_tanh(len(loop.cell.products[name]), z, known[name])
 
-        return cell_step(loop, state, activate, skip_now), multiplied
+        return _step(loop, state, activate, skip_now), multiplied
 
     def backward_step(carry: tuple[State, ByProduct], t: Array) -> Any:
         d_state, gates = carry
@@ -199,7 +189,7 @@ def _at(arrays: Any, t: Array | int) -> Any:
 
 
 def _put(arrays: Any, rows: Any, t: Array) -> Any:
-    put = partial(_put_row, axis=0) if target().is_cpu else _put_row_in_place(0)
+    put = partial(_put_row, axis=0) if is_for_cpu() else _put_row_in_place(0)
     return jax.tree.map(lambda a, row: put(a, row, t), arrays, rows)
 
 
@@ -224,7 +214,7 @@ def _put_row_in_place(axis: int) -> Callable[[Array, Array, Array], Array]:
 
 def _after(state: State, arrays: ByProduct) -> ByProduct:
     """`arrays`, once `state` is computed. A write that might precede a read copies its buffer."""
-    if not target().is_cpu:
+    if not is_for_cpu():
         return arrays
     zero = sum((a[0, 0] > np.finfo(a.dtype).max).astype(a.dtype) for a in state)
     return {name: array + zero for name, array in arrays.items()}
@@ -232,4 +222,4 @@ def _after(state: State, arrays: ByProduct) -> ByProduct:
 
 def _apart(product: Array) -> Array:
     """cuBLAS would add the drive itself, which takes another kernel to copy it first."""
-    return product if target().is_cpu else lax.optimization_barrier(product)
+    return product if is_for_cpu() else lax.optimization_barrier(product)

@@ -4,12 +4,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
+def in_background[T](work: Callable[[], T]) -> Future[T]:
     future: Future[T] = Future()
 
     def run() -> None:
@@ -30,7 +28,9 @@ def ends_before(interrupted: threading.Event, *futures: Future) -> bool:
     return True
 
 
-def mapped_ahead(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Iterator[T]:
+def mapped_ahead[T](
+    function: Callable[[Any], T], items: Sequence[Any], threads: int
+) -> Iterator[T]:
     """`map` on several threads, which run only a little ahead so that results do not pile up."""
     if threads == 1:
         yield from map(function, items)

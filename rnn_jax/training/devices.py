@@ -1,6 +1,5 @@
 """Finds the devices, and what each can do, without taking memory that it will not use."""
 
-import importlib.util
 import os
 from functools import cache
 from typing import Any
@@ -44,12 +43,6 @@ def precision_on(device: Any, asked: str) -> str:
     """The nearest to train.precision that the device has."""
     is_old = device.platform == "gpu" and (_capability(device) or _AMPERE) < _AMPERE
     return "float32" if is_old or (device.platform, asked) == ("cpu", "tensorfloat32") else asked
-
-
-def has_kernels(device: Any) -> bool:
-    """Ours are written for Pallas's Triton backend, which JAX 0.12 has dropped."""
-    is_recent = device.platform == "gpu" and _capability(device) >= _AMPERE
-    return is_recent and bool(importlib.util.find_spec("jax.experimental.pallas.triton"))
 
 
 def _capability(device: Any) -> float:

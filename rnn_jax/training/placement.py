@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from rnn_jax.config.run import EngineConfig
 from rnn_jax.resources import usable_cores, usable_memory
 from rnn_jax.training.debugging import is_debugging
-from rnn_jax.training.devices import has_kernels, host_device, usable_devices
+from rnn_jax.training.devices import host_device, usable_devices
 
 _HOST_BUDGET = 4 * 1024**3  # for devices that report no memory limit
 _MEMORY_SHARE = 0.7
@@ -57,12 +57,6 @@ class Placement:
     def overlaps(self) -> bool:
         """Do the device and the host work side by side? Threads are both at once."""
         return self.mode != "threads" and not self.debugs
-
-    @property
-    def fuses(self) -> bool:
-        """Do gated cells run as our own kernels?"""
-        is_possible = has_kernels(self.devices[0]) and self.mode != "split" and not self.debugs
-        return self.config.fused and is_possible
 
     @property
     def device_name(self) -> str:

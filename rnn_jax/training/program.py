@@ -6,19 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 
 from rnn_jax.compiler import (
-    Target,
     compiled,
     cpu_options,
     gpu_options,
     numerics,
-    sooner_options,
     traced_for,
 )
 from rnn_jax.config.trial import TrainConfig
@@ -64,7 +61,6 @@ class Program:
         self._lock = threading.Lock()
         self._executables: dict[tuple[Any, int], Future[Any]] = {}
         self._feed = functools.lru_cache(2)(self._make_feed)
-        self._target = Target(placement.platform == "cpu", placement.fuses)
 
     @property
     def _options(self) -> dict[str, Any]:
@@ -73,8 +69,7 @@ class Program:
             return gpu_options(placement.config.repeatable) if placement.platform == "gpu" else {}
         # Batched, wide or bfloat16 products need XLA's usual library.
         is_batched = placement.mode == "vmap" or model.ensemble
-        options = cpu_options(model.is_narrow and not is_batched and self.precision == "float32")
-        return options | (sooner_options() if model.compiles_slowly else {})
+        return cpu_options(model.is_narrow and not is_batched and self.precision == "float32")
 
     def chunk(self, places: int) -> int:
         """The windows in a forecast call."""
@@ -203,34 +198,21 @@ class Program:
         """Lowering holds Python's lock, so only compiling is worth a thread."""
         if self.placement.is_eager:
             return in_background(lambda: numerics(self.precision, eager=True)(function))
-        started = time.perf_counter()
-
-        def lower(target: Target) -> Any:
-            def named(*arguments: Any) -> Any:  # a new function, so that JAX traces it again
-                return function(*arguments)
-
-            named.__name__ = job
-            donated = (0,) if job == "train" and self.placement.overlaps else ()
-            where = self.placement.sharding(trials=0)
-            with numerics(self.precision), traced_for(target):
-                return jax.jit(named, out_shardings=where, donate_argnums=donated).lower(*arguments)
+        started, placement = time.perf_counter(), self.placement
+        function.__name__ = job
+        donated = (0,) if job == "train" and placement.overlaps else ()
+        jitted = jax.jit(
+            function, out_shardings=placement.sharding(trials=0), donate_argnums=donated
+        )
+        with numerics(self.precision), traced_for(placement.platform):
+            lowered = jitted.lower(*arguments)
 
         @numerics()
         def build() -> Any:
-            try:
-                executable = compiled(lowered or lower(self._target), self._options)
-            except Exception as error:
-                if not self._target.has_kernels:
-                    raise
-                executable = compiled(lower(Target(is_cpu=False)), self._options)
-                log.info("The fused recurrence does not compile here, so plain loops run.")
-                log.debug("Traceback:", exc_info=error)
+            executable = compiled(lowered, self._options)
             self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
-            return numerics()(executable) if self.placement.debugs else executable
+            return numerics()(executable) if placement.debugs else executable
 
-        lowered = None
-        with suppress(*[Exception] * self._target.has_kernels):  # `build` meets it again
-            lowered = lower(self._target)
         return in_background(build)
 
 

@@ -190,7 +190,9 @@ class TrialBatch:
 
     def _should_shrink(self, going: list[TrialState], per_batch: float) -> bool:
         """Would freeing the idle places save more time than compiling for fewer takes?"""
-        if 2 * self.program.placement.places(len(going)) > len(self.seated):
+        placement = self.program.placement
+        # Code for another number of places rounds differently, and timing would decide when.
+        if placement.config.repeatable or 2 * placement.places(len(going)) > len(self.seated):
             return False
         epochs = max(trial.last_epoch - len(trial.curve) for trial in going)
         if shrinks := epochs * self.batches * per_batch / 2 > self.program.compile_seconds:

@@ -30,13 +30,8 @@ class LocalExecutor:
         ):
             if getattr(config, key) and mode != its_mode:
                 log.info("engine.%s is skipped: this machine's engine.mode is %s.", key, mode)
-        if config.repeatable and self.engine.placement.platform != "gpu":
-            log.info("engine.repeatable is skipped: only a GPU needs it.")
-        if config.fused and not self.engine.placement.fuses:
-            log.info(
-                "engine.fused is skipped: it needs an NVIDIA card from Ampere on and JAX before "
-                "0.12, without engine.mode=split or debugging."
-            )
+        if config.repeatable and self.engine.placement.platform != "gpu" and mode != "vmap":
+            log.info("engine.repeatable is skipped: these runs always repeat.")
 
     def __str__(self) -> str:
         return str(self.engine.placement)

@@ -30,7 +30,6 @@ class Replay(RecurrentModel):
     head: HeadPart = HeadPart("quantile_function")
 
     reach: ClassVar = Reach(universal_history=48)
-    compiles_slowly: ClassVar = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
