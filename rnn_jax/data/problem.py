@@ -241,7 +241,7 @@ def with_derived_sizes(
     reach: Reach,
 ) -> DataConfig:
     """Fills in the period, horizon, history and kind of split that the user left open."""
-    train, valid, test = np.bincount(parts, minlength=4)[:3] // len(dataset.ids)
+    train, valid, test = (np.bincount(parts, minlength=4)[:3] // len(dataset.ids)).tolist()
     period = config.period or (periods[0] if periods else 1)
     shortest = min(filter(None, (valid, test)), default=train)
     horizon = config.horizon or max(1, min(usual_horizon(dataset.step, period), shortest // 4))

@@ -39,7 +39,7 @@ def _in_gaps(rng: np.random.Generator, length: int, count: int) -> np.ndarray:
     """Gaps that never touch, so that their lengths stay as drawn. The last is cut to fit."""
     lengths = rng.integers(SHORTEST_GAP, LONGEST_GAP + 1, count // SHORTEST_GAP + 1)
     lengths = lengths[: np.searchsorted(lengths.cumsum(), count) + 1]
-    lengths[-1] = max(lengths[-1] - (lengths.sum() - count), SHORTEST_GAP)
+    lengths[-1] = max(int(count - lengths[:-1].sum()), SHORTEST_GAP)
     kept = length - lengths.sum()
     require(
         kept > len(lengths),

@@ -43,7 +43,7 @@ class AttentionSummary:
         """See docs/runs.md for each array's axes."""
         if not self._windows:
             return {}
-        mean = self._total / self._windows
+        mean: np.ndarray = self._total / self._windows
         outputs, history = mean.shape[1:]
         lag = lags(history, outputs).ravel() - 1
         by_lag = np.stack([np.bincount(lag, m.ravel()) / np.bincount(lag) for m in mean])

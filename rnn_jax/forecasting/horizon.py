@@ -16,7 +16,7 @@ def last_observed(dataset: Dataset) -> np.ndarray:
     """Each series' last step with a target."""
     seen = ~np.isnan(dataset.values[:, : len(dataset.targets)]).all(axis=1)
     last = np.maximum.reduceat(np.where(seen, np.arange(len(seen)), -1), dataset.bounds[:-1])
-    for at in np.flatnonzero(last < 0)[:1]:
+    for at in np.flatnonzero(last < 0)[:1].tolist():
         raise InputError(f"Every target{_of(dataset, at)} is missing. Give rows with values.")
     return last
 
@@ -41,7 +41,8 @@ def with_horizon(dataset: Dataset, horizon: int, static: Collection[str]) -> Dat
     variables = len(dataset.targets + dataset.past)
     ahead = bounds[1:, None] - np.arange(1, horizon + 1)
     is_needed = np.array([name not in static for name in dataset.future], bool)
-    for at, column in np.argwhere(np.isnan(values[ahead, variables:]).any(axis=1) & is_needed)[:1]:
+    is_lacking = np.isnan(values[ahead, variables:]).any(axis=1) & is_needed
+    for at, column in np.argwhere(is_lacking)[:1].tolist():
         raise InputError(
             f"The future covariate '{dataset.future[column]}'{_of(dataset, at)} is not known for "
             f"all {horizon} steps after {dataset.times[seen[at]]}. Add those rows, with the target "

@@ -60,6 +60,6 @@ def zero_shot(
 def _blank_scaler(dataset: Dataset) -> dict[str, Any]:
     """That of a trial to which every series is new."""
     ones, none = np.ones((1, len(dataset.targets))), np.zeros((1, len(dataset.targets), 0))
-    scaler = {"centre": ones, "spread": ones, "mean": ones, "change": ones[0], "log_shift": None}
-    scaler |= {"cosines": none, "sines": none, "features": {}}
+    scaler: dict[str, Any] = {"centre": ones, "spread": ones, "mean": ones, "change": ones[0]}
+    scaler |= {"log_shift": None, "cosines": none, "sines": none, "features": {}}
     return scaler | dict.fromkeys(["series", "periods", "cycles", "frequencies"], ())

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rnn_jax.config.settings import listed
 from rnn_jax.config.trial import ReadConfig
-from rnn_jax.io.columns import Config, assign_roles
+from rnn_jax.io.columns import assign_roles
 from rnn_jax.io.covariates import is_static, read_category, refuse_own_future
 from rnn_jax.io.files import read_table
 from rnn_jax.io.numbers import holds_text, read_numbers
@@ -29,7 +29,7 @@ class Expected(NamedTuple):
     categories: Collection[str] = ()
 
 
-def read_dataset(
+def read_dataset[Config: ReadConfig](
     config: Config, frame: pd.DataFrame | None = None, expected: Expected | None = None
 ) -> tuple[Dataset, Config]:
     """The series, and the config with its columns filled in. A frame stands in for the file."""
@@ -53,7 +53,9 @@ def read_dataset(
     return dataset, found
 
 
-def _read(table: Table, config: Config, expected: Expected | None) -> tuple[Dataset, Config]:
+def _read[Config: ReadConfig](
+    table: Table, config: Config, expected: Expected | None
+) -> tuple[Dataset, Config]:
     if config.layout == "wide":
         rows, config = wide_rows(table, config)
     else:

@@ -72,7 +72,7 @@ class Step:
             return {}
         lengths = [length / self.duration for length in (DAY, WEEK, YEAR)]
         if self.kind == "sessions":
-            lengths[:2] = np.bincount(np.array(self.slots) // DAY).max(), len(self.slots)
+            lengths[:2] = int(np.bincount(np.array(self.slots) // DAY).max()), len(self.slots)
         return {round(length): float(length) for length in lengths if length >= 2}
 
     def clock(self, times: pd.Index) -> np.ndarray:

@@ -10,7 +10,7 @@ from rnn_jax.config.trial import ReadConfig
 from rnn_jax.errors import InputError, choices, listing, require
 from rnn_jax.io.axis import Axis, find_axis
 from rnn_jax.io.clock import add_clock
-from rnn_jax.io.columns import Config, find_time, one_or_all
+from rnn_jax.io.columns import find_time, one_or_all
 from rnn_jax.io.dates import Stamps
 from rnn_jax.io.numbers import holds_text, looks_numeric
 from rnn_jax.io.rows import Rows, in_configured_zone, read_ids
@@ -22,7 +22,7 @@ from rnn_jax.io.unpack import check_rows
 _STEPS_IN_A_DAY = (24, 48, 96, 144, 288)
 
 
-def wide_rows(table: Table, config: Config) -> tuple[Rows, Config]:
+def wide_rows[Config: ReadConfig](table: Table, config: Config) -> tuple[Rows, Config]:
     """A row for each cell of the time axis. The other columns may be ids or covariates."""
     require(
         len(listed(config.target)) <= 1 and "*" not in (config.target, config.past),

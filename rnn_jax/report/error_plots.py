@@ -25,7 +25,7 @@ def forecast_plot(run: Run, task: Task) -> Iterator[Plot]:
     actual = rows.drop_duplicates("time").set_index("time")["actual"]
     missing = actual.isna().to_numpy()
     gap_starts = np.flatnonzero(missing[1:] & ~missing[:-1])
-    start = max(0, gap_starts[0] - _SHOWN_STEPS // 2) if len(gap_starts) else 0
+    start = max(0, int(gap_starts[0]) - _SHOWN_STEPS // 2) if len(gap_starts) else 0
     actual = actual.iloc[start : start + _SHOWN_STEPS]
 
     figure, (axes,) = panels()

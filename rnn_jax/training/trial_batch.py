@@ -247,4 +247,4 @@ class TrialBatch:
 
 def _are_finite(state: State) -> np.ndarray:
     params = np.asarray(state.params).reshape(len(state.loss), -1)
-    return np.isfinite(state.loss) & np.isfinite(params).all(axis=1)
+    return np.isfinite(np.asarray(state.loss)) & np.isfinite(params).all(axis=1)

@@ -1,7 +1,7 @@
 """Cheap forecasts for the network to weigh: levels, and earlier cycles replayed in several ways."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,10 +15,11 @@ from rnn_jax.models.replay.summaries import COLUMNS
 
 ByCycle = Float[Array, "slots cycles rows origins ahead"]
 
-_LATEST, _RECENT, _STEADY = (
+_DECAYS: list[Any] = [
     (decay ** np.arange(CYCLES, dtype=np.float32)).reshape(-1, 1, 1, 1)
     for decay in (0.03, 0.6, 0.92)
-)
+]
+_LATEST, _RECENT, _STEADY = _DECAYS
 _MOST_RATIO = 8.0
 
 
