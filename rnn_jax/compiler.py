@@ -38,6 +38,7 @@ def tune_jax() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ours))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")  # our threads run side by side
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # only XLA's dumps show them
     if _jaxlib_before(0, 13):  # a flag that XLA has dropped would end the process
         os.environ.setdefault("XLA_FLAGS", _SMALL_PRODUCT_TILES)
     keep_freed_memory()

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_NOT_INHERITED = ("PYTHONDONTWRITEBYTECODE", "JAX_COMPILATION_CACHE_DIR")
+
 
 class Timed(NamedTuple):
     seconds: float
@@ -39,7 +41,7 @@ def write_series(folder: Path, points: int) -> Path:
 
 def timed(command: Sequence[object], **environment: str) -> Timed:
     """Runs a command to its end, with bytecode caching on as it is for users."""
-    inherited = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    inherited = {k: v for k, v in os.environ.items() if k not in _NOT_INHERITED}
     started, peak, ended = time.perf_counter(), [0.0], threading.Event()
     process = subprocess.Popen(
         list(map(str, command)),

@@ -6,6 +6,7 @@ import submitit  # noqa: F401  Its logging set-up would close a stream that a ru
 
 from rnn_jax.cli import main
 from rnn_jax.compiler import cpu_options, quick_options
+from rnn_jax.runtime import rare_collections
 from tests.helpers import hourly_frame, read_text
 
 
@@ -23,17 +24,24 @@ def isolated(tmp_path_factory):
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         flags = (f"--{name}={str(value).lower()}" for name, value in quick_options().items())
         patch.setenv("XLA_FLAGS", " ".join([os.environ.get("XLA_FLAGS", ""), *flags]).strip())
+        shared = tmp_path_factory.getbasetemp()  # by all workers, and the commands that they start
+        compiled = str(
+            (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "compiled"
+        )
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", compiled)
         patch.chdir(home)
 
         import jax
 
         from rnn_jax.training.devices import usable_devices
 
-        jax.config.update("jax_compilation_cache_dir", str(home / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", compiled)
+        jax.config.update("jax_traceback_in_locations_limit", 0)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         jax.config.update("jax_default_matmul_precision", "highest")
         usable_devices()  # or the first command that needs no accelerator would hide it from all
-        yield
+        with rare_collections():
+            yield
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -59,7 +59,7 @@ def test_bad_input_on_the_first_host_releases_the_others(hosts, tmp_path):
 
 @pytest.mark.parametrize("dead", [0, 1])
 def test_a_dead_host_is_named_and_the_others_work_is_kept(hosts, tmp_path, dead):
-    both = hosts("-m seed=0,1 train.epochs=2 cluster.timeout=8")
+    both = hosts("-m seed=0,1 train.epochs=2 cluster.timeout=6")
     wait_for(lambda: list(tmp_path.glob("hosts/.hosts-*/0.0")))  # the shares
     both[dead].kill()
     output = finish(both[1 - dead], 1)

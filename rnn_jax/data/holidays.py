@@ -23,7 +23,8 @@ def holiday_features(dataset: Dataset, place: str | None) -> Float[np.ndarray, "
         f"data.holidays needs dates at most a week apart, but the step is {step}. Leave it out.",
     )
     dates = dataset.times.tz_localize(None).to_numpy().astype("datetime64[D]")
-    days = np.arange(dates.min() - 1, dates.max() + 9)
+    day = np.timedelta64(1, "D")
+    days = np.arange(dates.min() - day, dates.max() + 9 * day, day)
     is_holiday, is_weekend = _days_off(place, days)
     before, after = np.roll(is_holiday, -1), np.roll(is_holiday, 1)
     bridge = (before & np.roll(is_weekend, 1)) | (after & np.roll(is_weekend, -1))

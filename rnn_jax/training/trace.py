@@ -14,7 +14,6 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 from jax.flatten_util import ravel_pytree
-from jax.sharding import SingleDeviceSharding
 
 from rnn_jax.compiler import compiled, numerics, quick_options
 from rnn_jax.config.trial import Trial
@@ -53,7 +52,7 @@ class Trace:
             return self.learner.first_state(vector, hyper)
 
         with numerics():  # on the host, so that every device starts from the same weights
-            on_host = SingleDeviceSharding(host_device())
+            on_host = jax.sharding.make_single_device_sharding(host_device())
             self._init = jax.jit(init, out_shardings=on_host).trace(self.hyper)
         self.state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), self._init.out_info)
 
@@ -65,7 +64,10 @@ class Trace:
     @cached_property
     def restarter(self) -> Any:
         """From stored parameters and hyperparameters to a first `State`."""
-        start = jax.jit(self.learner.first_state, out_shardings=SingleDeviceSharding(host_device()))
+        start = jax.jit(
+            self.learner.first_state,
+            out_shardings=jax.sharding.make_single_device_sharding(host_device()),
+        )
         with numerics():
             return compiled(start.lower(self.state.params, self.hyper), quick_options())
 
