@@ -45,7 +45,7 @@ def isolated(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def quick_compiler(request):
+def quick_compiler(request, isolated):
     """Tiny models train too briefly to repay optimising. Some modules test the real options."""
     with pytest.MonkeyPatch.context() as patch:
         optimises = getattr(request.module, "OPTIMISES", False)
@@ -53,6 +53,10 @@ def quick_compiler(request):
             "rnn_jax.training.program.cpu_options",
             lambda small: cpu_options(small) if optimises else quick_options(),
         )
+        if not (optimises or getattr(request.module, "CHANGES_CODE", False)):
+            from tests.shared_programs import share_programs  # it imports JAX
+
+            share_programs(patch)
         yield
 
 

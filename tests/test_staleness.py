@@ -19,6 +19,9 @@ from rnn_jax.models.reweighting import Reweighting
 from rnn_jax.store.provenance import host_code, source_digest
 from tests.helpers import hourly_frame, snapshot
 
+CHANGES_CODE = True  # see conftest.py
+
+
 CELL = """
 from rnn_jax.models.cells import ElmanCell
 from leak_helper import leak
