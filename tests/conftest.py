@@ -1,5 +1,6 @@
 import functools
 import os
+import re
 
 import pytest
 import submitit  # noqa: F401  Its logging set-up would close a stream that a running test captures
@@ -7,7 +8,14 @@ import submitit  # noqa: F401  Its logging set-up would close a stream that a ru
 from rnn_jax.cli import main
 from rnn_jax.compiler import cpu_options, quick_options
 from rnn_jax.runtime import rare_collections
-from tests.helpers import hourly_frame, read_text
+from tests.helpers import ROOT, hourly_frame, read_text
+
+_, *SLOW = (ROOT / "tests/slow.txt").read_text().splitlines()
+
+
+def pytest_itemcollected(item):
+    if any(re.search(pattern, item.nodeid) for pattern in SLOW):
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
