@@ -4,7 +4,7 @@
     python scripts/compile_for_gpu.py [--trials 256] [--cases lstm ...]
 
 Launches and host bytes are those of an epoch with its validation. Kernels are those in each loop
-over time, with its counter and its test. Nothing is run, so this says nothing of speed.
+over time, with its counter but not its test. Nothing is run, so this says nothing of speed.
 """
 
 import argparse
@@ -90,7 +90,7 @@ def launches(root: Thunk) -> str:
 def kernels(root: Thunk) -> str:
     """For each loop inside the loop over batches, in order: the forward ones come first."""
     batches = max(root.loops(), key=lambda loop: len(loop.inner))
-    return ", ".join(str(len(loop.inner)) for loop in batches.loops()) or "no loop"
+    return ", ".join(str(len(loop.inner) - 1) for loop in batches.loops()) or "no loop"
 
 
 def row(case: str, cards: int, options: argparse.Namespace) -> str:
