@@ -90,7 +90,7 @@ def launches(root: Thunk) -> str:
 def kernels(root: Thunk) -> str:
     """For each loop inside the loop over batches, in order: the forward ones come first."""
     batches = max(root.loops(), key=lambda loop: len(loop.inner))
-    return ", ".join(str(len(loop.inner) - 1) for loop in batches.loops()) or "no loop"
+    return ", ".join(str(len(loop.inner) - 1) for loop in batches.loops())
 
 
 def row(case: str, cards: int, options: argparse.Namespace) -> str:

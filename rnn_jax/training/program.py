@@ -11,13 +11,7 @@ from typing import Any, NamedTuple, cast
 import jax
 import numpy as np
 
-from rnn_jax.compiler import (
-    compiled,
-    cpu_options,
-    gpu_options,
-    numerics,
-    traced_for,
-)
+from rnn_jax.compiler import compiled, cpu_options, gpu_options, numerics, traced_for
 from rnn_jax.config.trial import TrainConfig
 from rnn_jax.data.problem import Problem
 from rnn_jax.models.base import Weights

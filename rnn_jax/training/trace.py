@@ -51,9 +51,8 @@ class Trace:
             vector = (jax.vmap(ravel) if model.ensemble else ravel)(variables["params"])
             return self.learner.first_state(vector, hyper)
 
-        with numerics():  # on the host, so that every device starts from the same weights
-            on_host = jax.sharding.make_single_device_sharding(host_device())
-            self._init = jax.jit(init, out_shardings=on_host).trace(self.hyper)
+        with numerics():
+            self._init = _jit_on_host(init).trace(self.hyper)
         self.state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), self._init.out_info)
 
     @cached_property
@@ -64,12 +63,9 @@ class Trace:
     @cached_property
     def restarter(self) -> Any:
         """From stored parameters and hyperparameters to a first `State`."""
-        start = jax.jit(
-            self.learner.first_state,
-            out_shardings=jax.sharding.make_single_device_sharding(host_device()),
-        )
         with numerics():
-            return compiled(start.lower(self.state.params, self.hyper), quick_options())
+            lowered = _jit_on_host(self.learner.first_state).lower(self.state.params, self.hyper)
+            return compiled(lowered, quick_options())
 
     def named(self, params: np.ndarray) -> Weights:
         """Views of the parameters by path, such as "head/kernel". Unravelling would compile."""
@@ -99,6 +95,11 @@ class Trace:
     def digest(self) -> str:
         parts = self._init.jaxpr, self.train, str(self._names)
         return hashlib.sha256(_text(parts).encode()).hexdigest()[:12]
+
+
+def _jit_on_host(function: Any) -> Any:
+    """So that every device starts from the same state."""
+    return jax.jit(function, out_shardings=jax.sharding.make_single_device_sharding(host_device()))
 
 
 def _text(value: Any) -> str:
