@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,6 @@ from rnn_jax.store.results import ranked
 
 if TYPE_CHECKING:
     from rnn_jax.experiments.session import Session
-    from rnn_jax.forecasting.stored import StoredTrial
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ load = Predictor.load
 def fit(
     frame: pd.DataFrame | None = None, settings: Mapping[str, Any] | None = None, **keys: Any
 ) -> Predictor:
-    """Trains and scores one trial, then refits it on all the data unless `refit` is False.
+    """Trains and scores one model, then refits it on all the data unless `refit` is False.
 
     `settings` takes the command line's keys, such as {"train.epochs": 5}. Keyword arguments are
     short for the keys without a dot (model, seed, out, data) and the data keys (target, horizon).
@@ -52,9 +51,13 @@ def fit(
     predictor, session = _train(frame, {}, given)
     TrialsFailed.raise_for(predictor.records.values(), session.first_error)
     if refit:
-        (name,) = session.asked
+        from rnn_jax.forecasting.stored import ensure_refits  # slow to import
+
         with rare_collections():
-            cast("StoredTrial", predictor._stored(name)).ensure_refit(session.engine)
+            trials = predictor._stored(next(iter(session.asked))).members
+            for trial in trials:
+                trial.is_checked = True  # this process has trained it, or found it up to date
+            ensure_refits(trials, *trials[0].read(), session.engine)
     return predictor
 
 
@@ -118,7 +121,8 @@ def _train(
 
     def launch(jobs: Sequence[Sequence[str]]) -> list[Record]:
         composed = composer.trials(jobs)
-        return session.run([job.trial for job in composed], [job.choices(grid) for job in composed])
+        trials, choices = [job.trial for job in composed], [job.choices(grid) for job in composed]
+        return session.run(trials, choices, partners=composer.partners(jobs))
 
     temporary = None if run.get("out") else tempfile.mkdtemp(prefix="rnn_jax_")
     try:

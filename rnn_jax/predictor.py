@@ -12,8 +12,9 @@ import pandas as pd
 from rnn_jax.errors import require
 from rnn_jax.experiments.backtest import Backtest, backtest
 from rnn_jax.experiments.console import ranked_tables
-from rnn_jax.experiments.recompute import predictions
+from rnn_jax.experiments.recompute import Predictions
 from rnn_jax.runtime import rare_collections
+from rnn_jax.store.folder import new_folder
 from rnn_jax.store.run import Run
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Predictor(Run):
         Those that were not kept are made again, from the training data: `frame` or `path`.
         """
         frame, file = self._frame_unless(frame, path), str(path) if path else None
-        return predictions(self, self.name(trial), part, frame, file)
+        return Predictions(self, frame, file)(self.name(trial), part)
 
     @rare_collections()
     def backtest(
@@ -114,11 +115,7 @@ class Predictor(Run):
 
     def save(self, path: str | Path) -> Path:
         """Copies the run folder to a new place, from which `load` and the command line open it."""
-        path = Path(path).expanduser()
-        require(
-            not path.exists() or (path.is_dir() and not any(path.iterdir())),
-            f"{path} already holds something. Name a new folder.",
-        )
+        path = new_folder(path)
         self.check(*self.records)
         return Path(shutil.copytree(self.folder.path, path, dirs_exist_ok=True))
 

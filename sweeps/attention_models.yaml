@@ -4,20 +4,24 @@ hydra:
   sweeper:
     params:
       data: air_quality,polish_electricity,polish_weather,household_power
-      model: attention,tau,mu,tau_mu,random_forest,boosted_trees
       data.calendar: false  # the same windows for all
       data.remove.kind: gaps
+      data.remove.rate: 0.15
+      train.lr: 3e-3,1e-2
+      seed: 0,1,2
     sizes:
       quick:
-        data.remove.rate: 0.15
+        model: attention,tau,mu,tau_mu,random_forest,boosted_trees
         data.limit: 9400
         model.hidden: 16
         train.epochs: 6
         train.reweight_lr: 10  # a short run needs τ and μ to move quickly
-        train.lr: 3e-3,1e-2
-        seed: 0,1,2
       full:
-        data.remove.rate: 0,0.15
-        train.epochs: 40
-        train.lr: 1e-3,3e-3,1e-2
-        seed: range(5)
+        model: attention,tau,mu,tau_mu,attention_mask,attention_gru_d,attention_dot,tau_smooth,random_forest,boosted_trees
+        # Until validation stops improving. Averaging keeps noise from ending a constant rate early.
+        train.epochs: 200
+        train.windows: 4000
+        train.patience: 5
+        train.schedule: constant
+        train.warmup: 0
+        train.average: 0.98

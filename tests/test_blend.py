@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import rnn_jax
-from rnn_jax.forecasting.blend import blended
+from rnn_jax.experiments import partner, plan
+from rnn_jax.models.blend import Blend, blended
 from tests.helpers import hourly_frame
 
 
@@ -16,7 +17,7 @@ def test_a_blend_is_its_members_in_shares_that_the_test_part_has_no_say_in(tmp_p
 
     frame = hourly_frame(gaps=[(30, 3), (240, 6)])
     run = blend(frame, "a")
-    members, shares = run.config("t003")["model"]["of"], run.weights("t003")["ensemble/shares"]
+    members, shares = run.members("t003"), run.weights("t003")["ensemble/shares"]
     assert run.best == "t003" and shares.sum() == pytest.approx(1) and shares.min() >= 0
     for make in (run.predictions, lambda name: run.predict(trial=name)):
         expected = sum(s * make(name)["forecast"] for name, s in zip(members, shares, strict=True))
@@ -52,6 +53,79 @@ def test_what_cannot_be_blended_gets_a_message(train, cli, tmp_path):
     assert cli("report", tmp_path / "blend")[0] == 0
     assert "holds a blend" in train("model=naive", out, status=2, small=())
     name = pd.read_csv(tmp_path / "blend/results.csv")["trial"].iloc[-1]
-    assert (
-        "not trained again" in cli("backtest", tmp_path / "blend", f"trial={name}", "refit=true")[1]
-    )
+    assert cli("backtest", tmp_path / "blend", f"trial={name}", "refit=true")[0] == 0
+    assert "is not trained" in train("model=naive", "model.family=blend", status=2, small=())
+
+
+def test_a_member_gives_way_to_the_anchor_in_windows_where_it_strays():
+    anchor = pd.DataFrame({"step": [1, 2] * 3, "forecast": 10.0})
+    anchor = anchor.assign(
+        **{"q0.1": 10 - 1.2815516, "q0.9": 10 + 1.2815516}
+    )  # a standard deviation of 1
+    member = anchor[["step"]].assign(forecast=10 + np.array([0.1, -0.1, 2.5, -2.5, 1e3, 0]))
+    _, faded = Blend(anchored=True).aligned([anchor, member])
+    np.testing.assert_allclose(faded["forecast"] - 10, [0.1, -0.1, 1.25, -1.25, 0, 0], atol=1e-5)
+    assert Blend().aligned([anchor, member])[1] is member
+
+
+def panel(names):
+    frames = [hourly_frame(seed=ord(name)).assign(id=name) for name in names]
+    return pd.concat(frames, ignore_index=True)
+
+
+@pytest.fixture
+def short_is_long(monkeypatch):
+    monkeypatch.setattr(partner, "_LEAST_STEPS", 200)
+    monkeypatch.setattr(plan, "_EPOCHS", range(2, 3))
+
+
+def test_the_default_on_long_series_is_a_blend_with_periodic(short_is_long, tmp_path):
+    """One test, since its two networks compile for half a minute."""
+
+    def fit(**keys):
+        return rnn_jax.fit(panel("bd"), id="id", history=12, horizon=2, out=tmp_path, **keys)
+
+    default = fit()
+    assert list(default.results["model"]) == ["blend", "replay", "periodic"]
+    assert default.members("t000") == ["t001", "t002"]
+    assert all((default.folder.trial(n) / "refit.safetensors").exists() for n in ("t001", "t002"))
+    rows = [default.predictions(name) for name in default.records]
+    low, high = np.sort([rows[1]["forecast"], rows[2]["forecast"]], axis=0)
+    assert rows[0]["forecast"].between(low - 1e-4, high + 1e-4).all()
+    assert not np.allclose(rows[0]["forecast"], rows[1]["forecast"])
+    assert default.results["valid_mse"][0] < 1.01 * default.results["valid_mse"][1:].min()
+    pd.testing.assert_frame_equal(default.curves("t000"), default.curves("t001"))
+
+    # Replay alone forecasts new series and other units.
+    both, alone = (default.predict(panel("abcd"), name) for name in ("t000", "t001"))
+    is_new = both["series"].isin(["a", "c"])
+    pd.testing.assert_frame_equal(both[is_new], alone[is_new], rtol=1e-5, check_dtype=False)
+    known = default.predict(panel("bd"), "t000")["forecast"]
+    np.testing.assert_allclose(both["forecast"][~is_new], known, rtol=1e-5)
+    small = panel("bd").eval("load = load / 1000")
+    both, alone = (default.predict(small, name)["forecast"] for name in ("t000", "t001"))
+    np.testing.assert_allclose(both, alone, rtol=1e-3)
+
+    pd.testing.assert_frame_equal(fit().results, default.results)
+    default.records["t002"].code["numpy"] = "0"
+    default.folder.write_record(default.records["t002"])
+    with pytest.raises(ValueError, match="t000: a member of the blend is stale"):
+        fit()
+    assert fit(stale="retrain", refit=False).members("t003") == ["t001", "t004"]
+
+
+@pytest.mark.parametrize(
+    "setting, trials",
+    [
+        ("seed=1", 2),
+        ("model=replay", 1),
+        ("train.lr=1e-3", 1),
+        ("model.quantiles=[0.5]", 1),
+        ("data.horizon=30", 1),
+        ("data.limit=300", 1),
+    ],
+)
+def test_who_gets_a_partner(short_is_long, cli, series_file, setting, trials):
+    settings = {text.partition("=")[0]: text for text in ("data.horizon=2", setting)}.values()
+    status, output = cli("train", f"data.path={series_file}", *settings, "--dry-run")
+    assert status == 0 and f"To run: {trials} trial" in output

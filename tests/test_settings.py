@@ -50,6 +50,7 @@ CHANGES = {
     "model.reweight": (TAU, ["tau", "mu"]),
     "model.combine": (TAU, "add"),
     "model.positions": (TAU, True),
+    "model.mask": (TAU, True),
     "model.bidirectional": (TAU, False),
     "model.segments": (PERIODIC, 3),
     "model.members": (PERIODIC, 1),
@@ -92,6 +93,7 @@ OTHERS |= {
     "model.checkpoint",
     "model.context",
     "model.replays",
+    "model.anchored",
     "model.date_penalty",
 }
 

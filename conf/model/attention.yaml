@@ -11,6 +11,7 @@ model:
   reweight: null
   combine: multiply
   positions: false
+  mask: false
   bidirectional: true
 train:
   epochs: 10

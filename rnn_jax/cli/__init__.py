@@ -43,6 +43,9 @@ rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [data.pa
     "blend": """\
 rnn-jax blend FOLDER out=NEW_FOLDER [trials=NAME,...] [data.path=FILE] [--config-dir=FOLDER]
     Blends trials, by default each model's best, with shares decided on validation.""",
+    "leaderboard": """\
+rnn-jax leaderboard FOLDER [published=FILE] [reference=MODEL] [--config-dir=FOLDER]
+    Scores a run as Chronos Benchmark II and GIFT-Eval do, beside published figures.""",
     "pretrain": """\
 rnn-jax pretrain out=FOLDER [model.KEY=VALUE ...] [train.KEY=VALUE ...] [seed=0]
     Trains model=replay on simulated series, as its shipped weights were. It can be continued.""",

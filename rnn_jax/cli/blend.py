@@ -19,7 +19,7 @@ def run(arguments: list[str]) -> None:
     names, out = as_list(options.get("trials", "")), Path(options["out"])
     blend_trials(Run(folder), names, out, None, options.get("data.path"))
     *_, name = (made := Run(out)).records
-    shares = zip(made.config(name)["model"]["of"], made.weights(name)[SHARES], strict=True)
+    shares = zip(made.members(name), made.weights(name)[SHARES], strict=True)
     print(ranked_tables(made.records.values()))
     print(f"Shares: {', '.join(f'{trial} {share:.2f}' for trial, share in shares)}")
     print(f"Results: {made.folder.path}")

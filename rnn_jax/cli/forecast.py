@@ -43,7 +43,8 @@ def run(arguments: list[str]) -> None:
         name = stored.name(options.get("trial"))
         from rnn_jax.forecasting.blend import open_trial  # slow to import
 
-        if not refit and stored.records[name].precision:  # a baseline needs no JAX at all
+        needs_jax = any(stored.records[own].is_network for own in stored.members(name))
+        if needs_jax and not refit:
             keep_off_accelerators()
         who, (rows, dataset) = (
             f"Trial {name}",

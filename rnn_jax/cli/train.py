@@ -108,6 +108,6 @@ def run_job(config: DictConfig) -> float | None:
     # Paths count from where the command was typed, even with hydra.job.chdir.
     typed = Typed(typed_keys(job.overrides.task), sees_all_trials=False)
     with chdir(job.runtime.cwd), Session(replace(settings, out=str(out)), typed=typed) as session:
-        (record,) = session.run([trial], [{}])
+        (record,) = session.run([trial], [{}], partners=composer.partners([job.overrides.task]))
     TrialsFailed.raise_for([record])
     return record.validation_error

@@ -18,6 +18,7 @@ MODELS = {
     **_in("models.trees", random_forest="RandomForest", boosted_trees="BoostedTrees"),
     **_in("models.classical", ets="Ets", theta="Theta"),
     **_in("models.chronos", chronos2="Chronos2"),
+    **_in("models.blend", blend="Blend"),
 }
 
 

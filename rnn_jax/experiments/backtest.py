@@ -12,7 +12,7 @@ from rnn_jax.config.trial import DataConfig
 from rnn_jax.errors import TrialsFailed, require
 from rnn_jax.evaluation.left_out import series_names
 from rnn_jax.evaluation.predictions import outer_quantiles
-from rnn_jax.experiments.recompute import planned_again, predictions
+from rnn_jax.experiments.recompute import Predictions
 from rnn_jax.store.run import Run
 
 if TYPE_CHECKING:
@@ -36,20 +36,24 @@ def backtest(
     """Cuts the test origins into `folds` runs, and scores every `stride`th origin.
 
     With `refit`, each fold's model is trained anew on all that lies before the fold, of which
-    the last stretch is its validation part. `path` is the training file's new place.
+    the last stretch is its validation part; a blend keeps its shares.
+    `path` is the training file's new place.
     """
     require(folds >= 1 and stride >= 1, "folds and stride must be at least 1.")
-    rows = predictions(run, name, "test", frame, path)
+    predictions = Predictions(run, frame, path)
+    rows = predictions(name, "test")
     data = parse(DataConfig, run.config(name)["data"], "data.")
     number, count = _number_origins(rows, data)
     require(
         folds <= count.min(),
         f"The test part has only {count.min()} origins, too few for {folds} folds. Lower folds.",
     )
-    if refit or path:
-        job = planned_again(run, name, frame, path)
+    jobs = {own: predictions.job(own) for own in run.members(name) if refit or path}
     if refit:
-        rows = _refitted(run, name, job, folds)
+        from rnn_jax.forecasting.blend import StoredBlend  # slow to import
+
+        made = [_refitted(run, own, job, folds) for own, job in jobs.items()]
+        rows = StoredBlend(run, name).of(made) if run.records[name].members else made[0]
         number, count = _number_origins(rows, data)
     rows = rows.assign(fold=number * folds // count)[number % stride == 0]
     left_out = run.records[name].left_out.get("test_mse", [])

@@ -1,4 +1,4 @@
-"""Blends stored trials, with shares decided on validation, into a run folder of their own."""
+"""Blends stored trials, with shares decided on validation."""
 
 import shutil
 import uuid
@@ -10,39 +10,68 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from rnn_jax.config.part import written
+from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import Part, Problem
 from rnn_jax.errors import require
 from rnn_jax.evaluation.ensemble import SHARES, shares_for
 from rnn_jax.evaluation.finishing import Finished, chunks_of
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.evaluation.predictions import quantile_columns
-from rnn_jax.experiments.recompute import planned_again, predictions
+from rnn_jax.experiments.recompute import Predictions
 from rnn_jax.experiments.results import Results
-from rnn_jax.forecasting.blend import blended
+from rnn_jax.models.blend import Blend, blended, can_anchor
 from rnn_jax.store.files import config_text, csv_text, write_atomically
-from rnn_jax.store.folder import BLEND, Record, RunFolder
+from rnn_jax.store.folder import Record, RunFolder, new_folder
 from rnn_jax.store.results import ranked, results_table
 from rnn_jax.store.run import Run
+from rnn_jax.store.trials import stored_trial
+
+
+def write_blend(
+    folder: RunFolder, record: Record, trial: Trial, problem: Problem, predictions: Predictions
+) -> None:
+    """Scores and stores the blend of `record.members`, which `predictions` reads."""
+    model = trial.model
+    assert isinstance(model, Blend)
+    members = [predictions.run.records[name] for name in record.members]
+    if lost := [member.name for member in members if not member.has_results]:
+        record.status, record.error = "failed", f"Its member {lost[0]} has no results."
+        folder.write_record(record)
+        return
+
+    def aligned(part: Part) -> list[pd.DataFrame]:
+        return model.aligned([predictions(member.name, part) for member in members])
+
+    valid, scorer = aligned("valid"), Scorer.of(problem, "valid")
+    points = (rows["forecast"].to_numpy().reshape(scorer.actual.shape) for rows in valid)
+    shares = shares_for(np.stack([scorer.errors(point) for point in points]))
+
+    def finished(part: Part) -> Iterator[Finished]:
+        rows = blended(valid if part == "valid" else aligned(part), shares)
+        return _in_chunks(rows, problem, part)
+
+    record.status, record.error, record.device = "done", None, members[0].device
+    record.seconds = round(sum(member.seconds or 0 for member in members), 3)
+    Results(problem).write_scored(folder.trial(record.name), record, finished, {SHARES: shares}, {})
+    folder.write_record(record)
 
 
 def blend_trials(
     run: Run, names: Sequence[str], out: Path, frame: pd.DataFrame | None, path: str | None
 ) -> None:
-    """`frame` or `path` is the training data. Without names, it takes each model's best."""
-    out = out.expanduser().absolute()
-    require(
-        not out.exists() or (out.is_dir() and not any(out.iterdir())),
-        f"out: {out} already holds something. Name a new folder.",
-    )
-    members = _members(run, names)
-    problem = planned_again(run, members[0].name, frame, path).problem
-    made = {
-        part: [predictions(run, member.name, part, frame, path) for member in members]
-        for part in problem.scored_parts
+    """Into a new run folder. Without names, it takes each model's best.
+
+    `frame` or `path` is the training data.
+    """
+    out, predictions = new_folder(out).absolute(), Predictions(run, frame, path)
+    models = {
+        member.name: stored_trial(member.name, run.config(member.name), to_train=False).model
+        for member in _members(run, names)
     }
-    scorer = Scorer.of(problem, "valid")
-    points = (rows["forecast"].to_numpy().reshape(scorer.actual.shape) for rows in made["valid"])
-    shares = shares_for(np.stack([scorer.errors(point) for point in points]))
+    members = [run.records[n] for n in sorted(models, key=lambda n: not can_anchor(models[n]))]
+    job, model = predictions.job(members[0].name), Blend.of([models[m.name] for m in members])
+    trial = Trial(data=job.trial.data, model=model)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".blend_", dir=out.parent) as unfinished:
@@ -50,31 +79,21 @@ def blend_trials(
         records = [_copied(member, run, folder) for member in members]
         record = _blend_record(members, f"t{folder.last_number() + 1:03}")
         (place := folder.trial(record.name)).mkdir()
-        model = {"name": BLEND, "family": BLEND, "of": [member.name for member in members]}
-        config = {"data": run.config(members[0].name)["data"], "model": model, "train": {}}
-        write_atomically(place / "config.yaml", config_text(config | {"seed": 0}))
-
-        def finished(part: Part) -> Iterator[Finished]:
-            return _in_chunks(blended(made[part], shares), problem, part)
-
-        Results(problem).write_scored(place, record, finished, {SHARES: shares}, {})
-        folder.write_record(record)
+        write_atomically(place / "config.yaml", config_text(written(trial)))
+        write_blend(folder, record, trial, job.problem, predictions)
         write_atomically(folder.path / "results.csv", csv_text(*results_table([*records, record])))
         folder.write_manifest(id=uuid.uuid4().hex[:8], name=out.name, search={}, is_blend=True)
         folder.path.replace(out)
 
 
 def _members(run: Run, names: Sequence[str]) -> list[Record]:
-    require(
-        not (run.folder.manifest() or {}).get("is_blend"),
-        f"{run.folder.path} holds a blend already. Name the sweep that it was made from.",
-    )
-    members = [run.records[run.name(name)] for name in dict.fromkeys(names)]
+    members = [run.records[own] for name in names for own in run.members(name)]
     if not members:
         best: dict[str, Record] = {}
         for setting in ranked(run.records.values())[run.records[run.best].task]:
             best.setdefault(run.config(setting.best.name)["model"]["name"], setting.best)
-        members = list(best.values())
+        members = [record for record in best.values() if not record.members]
+    members = list({member.name: member for member in members}.values())
     require(len(members) > 1, "A blend needs two trials. Sweep several models, or list trials.")
     require(
         len({member.task for member in members}) == 1,
@@ -96,10 +115,10 @@ def _copied(member: Record, run: Run, folder: RunFolder) -> Record:
 
 def _blend_record(members: list[Record], name: str) -> Record:
     first, metrics = members[0], {member.metric for member in members}
-    record = Record(name, {"model": BLEND}, first.task, first.data_checksum, {}, status="done")
+    record = Record(name, {"model": Blend.name}, first.task, first.data_checksum, {})
     record.metric = first.metric if len(metrics) == 1 else "mse"
     record.seeded, record.tested = any(member.seeded for member in members), first.tested
-    record.seconds, record.device = sum(member.seconds or 0 for member in members), first.device
+    record.members = [member.name for member in members]
     return record
 
 

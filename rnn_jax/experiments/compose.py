@@ -28,6 +28,7 @@ from rnn_jax.experiments.hydra_configs import (
     register_configs,
 )
 from rnn_jax.experiments.overrides import is_of_parts, setting_key
+from rnn_jax.experiments.partner import PARTNER, Partner
 from rnn_jax.models.base import Baseline
 from rnn_jax.store.files import flatten
 
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 # Baselines skip these, even where no network is in the sweep.
 _OF_NETWORKS = {"model.hidden", "model.depth", "model.dropout", "model.quantiles"}
+_OF_ANY_MODEL = {"seed", "sweep", "model.quantiles"}
 
 
 class Composed(NamedTuple):
@@ -67,6 +69,7 @@ class Composer:
         self._compose = lambda groups: own.load_configuration(
             config_name, [*hydra_overrides, *groups], RunMode.RUN
         )
+        self._is_bundled = config_name == "config"
         self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
         self._known: set[str] = set()  # keys that some trial has
         self._say = once(log.info)
@@ -97,6 +100,18 @@ class Composer:
         composed = [self._leniently(list(map(self._parse, job))) for job in jobs]
         self._known.update(*(typed for (_, typed), _ in composed))
         return composed
+
+    def partners(self, jobs: Sequence[Sequence[str]]) -> list[Partner]:
+        return [functools.partial(self._partner, job) for job in jobs]
+
+    @explained_errors()
+    def _partner(self, job: Sequence[str]) -> Trial | None:
+        """One who names a model, or sets anything of a network's, means that one alone."""
+        overrides = list(map(self._parse, job))
+        keys = self._leniently(overrides)[0].typed.keys() - _OF_ANY_MODEL
+        if not self._is_bundled or any(key.partition(".")[0] != "data" for key in keys):
+            return None
+        return self._leniently([*overrides, self._parse(f"model={PARTNER}")])[0].trial
 
     def _check_ablations(self, trials: list[Composed], jobs: Sequence[Sequence[str]]) -> None:
         """Refuses `+without=` if it takes nothing away from any trial."""

@@ -129,6 +129,10 @@ class TrialIndex:
                 stale["an earlier release of rnn_jax computed them"].append(name)
             elif reason := self._staleness(name, nearest.job, varied):
                 stale[reason].append(name)
+        gone = {name for names in stale.values() for name in names}
+        for name in stored.keys() - gone:
+            if gone & set(self.records[name].members):
+                stale["a member of the blend is stale"].append(name)
         if stale:
             self._set_aside(stale)
         if is_old:

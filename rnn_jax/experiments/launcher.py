@@ -102,9 +102,10 @@ class PopulationLauncher(Launcher):
         has_networks = any(isinstance(trial.model, Network) for trial in trials)
         if has_networks and not self.settings.may_use_accelerators:
             keep_off_accelerators()
+        partners = self.composer.partners(job_overrides)
         if self.settings.dry_run:
             named = dict(zip(map(describe, choices), trials, strict=True))
-            print(session.dry_run(named, self._swept))
+            print(session.dry_run(named, self._swept, partners))
             return []
 
         def start(jobs: list["Job"], records: list[Record]) -> None:
@@ -112,7 +113,7 @@ class PopulationLauncher(Launcher):
                 folder = session.folder.trial(record.name)
                 self._callbacks.start(folder, job.trial, overrides, is_single=not self._swept)
 
-        records = session.run(trials, choices, start)
+        records = session.run(trials, choices, start, partners)
         for overrides, record in zip(job_overrides, records, strict=True):
             self._callbacks.end(session.folder.trial(record.name), _job_return(overrides, record))
         return records

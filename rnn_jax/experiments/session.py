@@ -20,13 +20,16 @@ from rnn_jax.experiments.executors.local import Executor, LocalExecutor
 from rnn_jax.experiments.executors.watch import watched
 from rnn_jax.experiments.halving import successive_halving
 from rnn_jax.experiments.index import TrialIndex
+from rnn_jax.experiments.partner import Partner, team_for
 from rnn_jax.experiments.plan import Job, Planner
+from rnn_jax.experiments.recompute import Predictions
 from rnn_jax.experiments.recorder import Recorder
 from rnn_jax.experiments.unused import Typed
 from rnn_jax.models.base import Network
 from rnn_jax.store.files import csv_text, write_atomically
 from rnn_jax.store.folder import Record, RunFolder
 from rnn_jax.store.results import results_table
+from rnn_jax.store.run import Run
 from rnn_jax.tracking.tracker import Tracker
 from rnn_jax.training.compile_key import CompileKey
 from rnn_jax.training.engine import Engine, populations
@@ -82,32 +85,53 @@ class Session:
         trials: Sequence[Trial],
         choices: Sequence[dict[str, Any]],
         on_planned: Callable[[list[Job], list[Record]], None] = lambda *_: None,
+        partners: Sequence[Partner] = (),
     ) -> list[Record]:
-        """Trains what is not finished yet. `choices` are each trial's swept keys and values."""
-        jobs = [self.planner.job(trial) for trial in trials]
+        """Trains what is not finished yet. `choices` are each trial's swept keys and values.
+
+        A trial that gets a partner is represented by their blend.
+        """
+        teams = self._teams(trials, partners)
+        jobs = [job for team in teams for job in team]
         if self._index is None:
-            self._typed.check(self.config, jobs, {key for own in choices for key in own})
+            self._typed.check(self.config, _trained(teams), {key for own in choices for key in own})
         for job in jobs:
             _ = job.code  # tracing refuses a part that would be ignored, before anything is written
         index = self._index = self._index or self._open(jobs)
-        records = index.enter(jobs, choices)
-        on_planned(jobs, records)
+        labels = [
+            own | ({"model": job.trial.model.name} if team[1:] else {})
+            for team, own in zip(teams, choices, strict=True)
+            for job in team
+        ]
+        names = {job: r.name for job, r in zip(jobs, index.enter(jobs, labels), strict=True)}
+        leaders = [team[0] for team in teams]
+        on_planned(leaders, [index.records[names[job]] for job in leaders])
         tracker = self._tracker = self._tracker or self._start_tracking(index)
-        by_name = {record.name: job for record, job in zip(records, jobs, strict=True)}
+        by_name = {names[job]: job for job in _trained(teams)}
         todo = {n: j for n, j in by_name.items() if not index.records[n].is_settled}
         states = [job.state(name) for name, job in todo.items()]
         log.info("%s", describe_work(states, len(by_name) - len(todo)))
         if states:
             tracker.start(len(states))
             self._train(index, tracker, states, list(by_name))
-        self.asked |= {name: index.records[name] for name in by_name}
-        return [index.records[record.name] for record in records]
+        for leader, *members in teams:
+            if members and not (record := index.records[names[leader]]).is_settled:
+                self._blend(leader, record, [names[job] for job in members])
+                tracker.finished(record.name)
+        self.asked |= {name: index.records[name] for name in names.values()}
+        return [index.records[names[job]] for job in leaders]
 
-    def dry_run(self, trials: dict[str, Trial], swept: Collection[str]) -> str:
+    def dry_run(
+        self, trials: dict[str, Trial], swept: Collection[str], partners: Sequence[Partner] = ()
+    ) -> str:
         """Lists the named trials by population, without training or writing anything."""
-        jobs = {name: self.planner.job(trial) for name, trial in trials.items()}
-        self._typed.check(self.config, list(jobs.values()), swept)
-        states = [TrialState(name, job.trial, job.problem) for name, job in jobs.items()]
+        teams = self._teams(list(trials.values()), partners)
+        self._typed.check(self.config, _trained(teams), swept)
+        states = [
+            TrialState(name, job.trial, job.problem)
+            for name, team in zip(trials, teams, strict=True)
+            for job in _trained([team])
+        ]
         lines: list[str] = []
         compilations: dict[CompileKey, int] = {}
         for number, population in enumerate(populations(states), 1):
@@ -141,6 +165,19 @@ class Session:
         from rnn_jax.experiments.executors.slurm import SlurmExecutor  # submitit is an extra
 
         return SlurmExecutor(cluster, engine)
+
+    def _teams(self, trials: Sequence[Trial], partners: Sequence[Partner]) -> list[list[Job]]:
+        jobs = [self.planner.job(trial) for trial in trials]
+        if self.config.search.halving or not partners:  # halving would stop one of two members
+            return [[job] for job in jobs]
+        return list(map(team_for, jobs, partners))
+
+    def _blend(self, job: Job, record: Record, members: list[str]) -> None:
+        from rnn_jax.experiments.blend import write_blend  # slow to import
+
+        record.members = members
+        predictions = Predictions(Run(self.folder.path), self.planner.frame)
+        write_blend(self.folder, record, job.trial, job.problem, predictions)
 
     def _open(self, jobs: list[Job]) -> TrialIndex:
         needs_none = not any(isinstance(job.trial.model, Network) for job in jobs)
@@ -212,6 +249,10 @@ class Session:
         write_atomically(self.folder.path / "results.csv", csv_text(*results_table(self.records)))
         # A long table is written less often, so that it never takes much of a sweep's time.
         self._table_due = started + max(_TABLE_SECONDS, 50 * (time.monotonic() - started))
+
+
+def _trained(teams: Sequence[list[Job]]) -> list[Job]:
+    return [job for team in teams for job in team[1:] or team]
 
 
 def describe_work(states: Sequence[TrialState], finished: int = 0) -> str:

@@ -31,12 +31,12 @@ class Start(NamedTuple):
 
     @classmethod
     def read(cls, path: str) -> "Start":
-        """From a trial's folder, or from the best trial of a run folder."""
+        """From a trial's folder, or from the best trial of a run folder; a blend's first."""
         place = Path(path).expanduser().absolute()
         is_trial = (place / "trial.json").is_file()
         try:
             run = Run(place.parents[1] if is_trial else path)
-            name = run.name(place.name if is_trial else None)
+            name = run.members(place.name if is_trial else None)[0]
             stored = run.weights(name), run.scaler(name), run.records[name].data_checksum
         except InputError as error:
             raise InputError(f"train.init: {error}") from error

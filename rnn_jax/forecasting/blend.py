@@ -1,51 +1,62 @@
-"""Forecasts with a blend of trials. Its members lie beside it, in the same run folder."""
+"""Forecasts with a blend of trials."""
 
+import logging
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from rnn_jax.errors import require
+from rnn_jax.config.parse import parse
+from rnn_jax.errors import InputError
 from rnn_jax.evaluation.ensemble import SHARES
-from rnn_jax.evaluation.predictions import quantile_columns
-from rnn_jax.forecasting.stored import StoredTrial
+from rnn_jax.forecasting.stored import StoredTrial, ensure_refits
 from rnn_jax.io.series import Dataset
-from rnn_jax.store.folder import BLEND
+from rnn_jax.models.blend import Blend, blended
 from rnn_jax.store.run import Run
 
-
-def blended(members: Sequence[pd.DataFrame], shares: np.ndarray) -> pd.DataFrame:
-    """Quantiles lie as far from the blend's forecast as they do in the members that have any."""
-    rows = members[0].drop(columns=["forecast", *quantile_columns(members[0])])
-    require(
-        all(rows.equals(member[rows.columns]) for member in members),
-        "The blend's members forecast other steps of this data. Leave out rows without a target.",
-    )
-    shares = shares.astype(float) / shares.sum(dtype=float)
-    rows["forecast"] = np.array([member["forecast"] for member in members]).T @ shares
-    having = [at for at, member in enumerate(members) if quantile_columns(member)]
-    least = np.min([member.filter(regex=r"^(forecast$|q\d)").min(axis=1) for member in members], 0)
-    for name in quantile_columns(members[having[0]]) if having else ():
-        if all(name in members[at] for at in having):
-            offsets = [members[at][name] - members[at]["forecast"] for at in having]
-            values = rows["forecast"] + np.average(offsets, 0, shares[having] + 1e-12)
-            rows[name] = values.mask((values < 0) & (least >= 0), 0)
-    return rows
+log = logging.getLogger(__name__)
 
 
 class StoredBlend:
     def __init__(self, run: Run, name: str, frame: pd.DataFrame | None = None) -> None:
-        self._shares = run.weights(name)[SHARES]
-        self._members = [StoredTrial(run, own, frame) for own in run.config(name)["model"]["of"]]
+        self._run, self._name, self._frame = run, name, frame
+        self._model = parse(Blend, run.config(name)["model"], "model.")
+
+    @cached_property
+    def members(self) -> list[StoredTrial]:
+        return [StoredTrial(self._run, own, self._frame) for own in self._run.members(self._name)]
+
+    def of(self, members: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        return blended(self._model.aligned(members), self._run.weights(self._name)[SHARES])
 
     def forecast(
         self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}, refit: bool = True
     ) -> tuple[pd.DataFrame, Dataset]:
-        made = [member.forecast(frame, file, refit) for member in self._members]
-        return blended([rows for rows, _ in made], self._shares), made[0][1]
+        first, *others = self.members
+        dataset, is_training_data = first.read(frame, file)
+        if refit:
+            ensure_refits(self.members, dataset, is_training_data)
+        rows = first.forecast_of(dataset, refit)
+        made = [self._beside(rows, other, dataset, refit) for other in others]
+        return self.of([rows, *made]), dataset
+
+    def _beside(
+        self, first: pd.DataFrame, member: StoredTrial, dataset: Dataset, refit: bool
+    ) -> pd.DataFrame:
+        """An anchor stands in for a member in what that cannot forecast, such as a new series."""
+        if not self._model.anchored:
+            return member.forecast_of(dataset, refit)
+        is_known = pd.Index(dataset.ids).isin(member.scored.scaler["series"])
+        try:
+            own = member.forecast_of(dataset.only(is_known), refit) if is_known.any() else first[:0]
+        except InputError as error:
+            log.info("The blend does without model=%s: %s", member.scored.trial.model.name, error)
+            return first
+        rows = first.reindex(columns=own.columns)
+        places = rows.index[is_known.repeat(len(rows) // len(is_known))]
+        return pd.concat([own.set_axis(places), rows.drop(places)]).sort_index()
 
 
 def open_trial(run: Run, name: str, frame: pd.DataFrame | None = None) -> StoredTrial | StoredBlend:
-    is_blend = run.config(name)["model"].get("family") == BLEND
-    return (StoredBlend if is_blend else StoredTrial)(run, name, frame)
+    return (StoredBlend if run.records[name].members else StoredTrial)(run, name, frame)

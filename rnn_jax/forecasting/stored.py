@@ -2,10 +2,10 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,9 @@ from rnn_jax.store.folder import INITIAL, INITIAL_WEIGHTS
 from rnn_jax.store.migration import model_from_format_1
 from rnn_jax.store.run import Run
 from rnn_jax.store.trials import check_file_exists, stored_trial
+
+if TYPE_CHECKING:
+    from rnn_jax.forecasting.refit import Refit
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +47,25 @@ class StoredTrial:
         self.scored = Forecaster(trial, run.weights(name), scaler, run.folder.format)
         self._step = Step(**{**scaler["step"], "slots": tuple(scaler["step"].get("slots", ()))})
         self._refit: Forecaster | None = None
-        self._is_checked = False
+        self.is_checked = False  # its code still computes what it did
+
+    @property
+    def members(self) -> list["StoredTrial"]:
+        return [self]
 
     def forecast(
         self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}, refit: bool = True
     ) -> tuple[pd.DataFrame, Dataset]:
         """Past the end of the frame, the file or the training data; and the series as read."""
+        dataset, is_training_data = self.read(frame, file)
+        if refit:
+            ensure_refits([self], dataset, is_training_data)
+        return self.forecast_of(dataset, refit), dataset
+
+    def read(
+        self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}
+    ) -> tuple[Dataset, bool]:
+        """The series to continue, and whether they are the training data."""
         config = stored_trial(self._name, self._run.config(self._name), file, to_train=False).data
         is_training_data = frame is None and "path" not in file
         if not is_training_data:
@@ -64,56 +80,55 @@ class StoredTrial:
         for note in dataset.notes[1:]:
             log.info("%s", note)
         self.scored.places(dataset)
+        return dataset, is_training_data
+
+    def forecast_of(self, dataset: Dataset, refit: bool) -> pd.DataFrame:
+        """From the refit, if one is wanted and `ensure_refits` could make it."""
         self.check_code()
-        forecaster = self._refit_for(dataset, is_training_data) if refit else None
-        return (forecaster or self.scored).forecast(dataset), dataset
+        if refit and self._refit and not self._has_seen_more(self._refit, dataset):
+            return self._refit.forecast(dataset)
+        return self.scored.forecast(dataset)
 
     def check_code(self) -> None:
-        if not self._is_checked:
+        if not self.is_checked:
             check_code(self._run, self._name, self.scored.trial, self.scored.executables)
-            self._is_checked = True
+            self.is_checked = True
 
-    def ensure_refit(self, engine: Any) -> None:
-        """For a trial that this very process has trained, or found up to date."""
-        if not self._stored_refit():
-            self._make_refit(self._read(self.scored.trial.data, self._frame), engine)
+    def missing_refit(self, given: Dataset, is_training_data: bool) -> "Refit | None":
+        """The one that is still to be trained, if it can be."""
+        if self._run.folder.format == 1:
+            log.info(_WITHOUT_REFIT, "An earlier release stored this run")
+            return None
+        if self._refit or self._stored_refit():
+            return None
+        if not (dataset := self._training_data(given, is_training_data)):
+            log.warning(_WITHOUT_REFIT, "The training data is not at hand for a refit")
+            return None
+        from rnn_jax.forecasting.refit import Refit  # a stored refit needs no optimiser
 
-    def _make_refit(self, dataset: Dataset, engine: Any = None) -> Forecaster:
-        """Trains on all of `dataset`, and stores the result."""
-        from rnn_jax.forecasting.refit import refit  # a stored refit needs no optimiser
-
+        self.check_code()
         record, folder = self._run.records[self._name], self._run.folder.trial(self._name)
         initial = read_arrays(folder / INITIAL_WEIGHTS) if INITIAL in record.code else {}
         log.info("Refitting trial %s on all the data. refit=false does without.", self._name)
-        own = refit(self.scored, dataset, record.best_epoch, initial, engine)
-        own.scaler["observed_until"] = dataset.clock[last_observed(dataset)].tolist()
+        return Refit(self.scored, dataset, record.best_epoch, initial)
+
+    def keep_refit(self, own: Forecaster) -> None:
         text = np.frombuffer(json.dumps(own.scaler).encode(), np.uint8)
         try:
-            write_arrays(folder / REFIT, own.weights | {_SCALER: text})
+            write_arrays(self._run.folder.trial(self._name) / REFIT, own.weights | {_SCALER: text})
         except WriteError as error:
             log.warning(
                 "The refit cannot be stored (%s), so it will be made again.", error.strerror
             )
-        self._refit, self._is_checked = own, True
-        return own
+        self._refit = own
 
-    def _refit_for(self, dataset: Dataset, is_training_data: bool) -> Forecaster | None:
-        if self._run.folder.format == 1:
-            log.info(_WITHOUT_REFIT, "An earlier release stored this run")
-            return None
-        if not (own := self._refit or self._stored_refit()):
-            if not (training := self._training_data(dataset, is_training_data)):
-                log.warning(_WITHOUT_REFIT, "The training data is not at hand for a refit")
-                return None
-            own = self._make_refit(training)
-        places = own.places(dataset)
-        ends_earlier = (
-            dataset.clock[last_observed(dataset)] < np.array(own.scaler["observed_until"])[places]
-        )
-        if self._step.duration and (ends_earlier & (places >= 0)).any():
+    def _has_seen_more(self, refit: Forecaster, dataset: Dataset) -> bool:
+        places = refit.places(dataset)
+        until = np.array(refit.scaler["observed_until"])[places]
+        ends_earlier = (dataset.clock[last_observed(dataset)] < until) & (places >= 0)
+        if has := bool(self._step.duration and ends_earlier.any()):
             log.info(_WITHOUT_REFIT, "The refit has seen the steps that follow this data")
-            return None
-        return own
+        return has
 
     def _stored_refit(self) -> Forecaster | None:
         if (path := self._run.folder.trial(self._name) / REFIT).exists():
@@ -145,3 +160,15 @@ class StoredTrial:
             f"{dataset.step}. Give data at that step, or resample finer data with data.step.",
         )
         return dataset
+
+
+def ensure_refits(
+    trials: Sequence[StoredTrial], given: Dataset, is_training_data: bool, engine: Any = None
+) -> None:
+    """Trains those that are missing side by side, and stores them."""
+    missing = {t: own for t in trials if (own := t.missing_refit(given, is_training_data))}
+    if missing:
+        from rnn_jax.forecasting.refit import train_refits
+
+        for trial, own in zip(missing, train_refits(list(missing.values()), engine), strict=True):
+            trial.keep_refit(own)

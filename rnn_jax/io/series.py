@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,11 @@ class Dataset:
         lengths = np.bincount(self.series[steps], minlength=len(self.ids))
         bounds = np.concatenate([[0], lengths.cumsum()])
         return replace(self, bounds=bounds, times=self.times[steps], values=self.values[steps])
+
+    def only(self, is_kept: np.ndarray) -> "Dataset":
+        """Some of the series."""
+        kept, ids = self.keep(is_kept[self.series]), tuple(compress(self.ids, is_kept))
+        return replace(kept, ids=ids, bounds=kept.bounds[np.r_[True, is_kept]])
 
     def followed_by(self, more: "Dataset") -> "Dataset":
         """Series without times, each continued by the one with its id in `more`."""

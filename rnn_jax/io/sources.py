@@ -1,5 +1,6 @@
 """Finds the file behind a config: the user's path, or a named dataset's."""
 
+import hashlib
 import logging
 import os
 from pathlib import Path
@@ -25,16 +26,17 @@ def locate(config: ReadConfig) -> Path:
 
 
 def fetch(source: Source) -> Path:
-    """The file in $RNN_JAX_DATA if it is there, else the checked download."""
+    """The file in $RNN_JAX_DATA if it is there, else the download, checked if it has a sum."""
     folder = os.environ.get("RNN_JAX_DATA")
     if folder and (path := Path(folder).expanduser() / source.file).is_file():
         return path
     remedy = f"Put {source.file} in a folder and set RNN_JAX_DATA to that folder."
-    require(source.url and source.sha256, f"{source.file} was not found. {source.hint} {remedy}")
+    require(source.url, f"{source.file} was not found. {source.hint} {remedy}")
     import pooch  # slow to import, and only downloads need it
 
     pooch.get_logger().setLevel(logging.WARNING)
-    name = f"{str(source.sha256)[:12]}-{Path(source.file).name}"
+    version = source.sha256 or hashlib.sha256(str(source.url).encode()).hexdigest()
+    name = f"{version[:12]}-{Path(source.file).name}"
     if not (cache_folder("datasets") / name).exists():
         log.info("Downloading %s", source.url)
     try:

@@ -32,6 +32,7 @@ _UNROLLED_HORIZON = 8  # unrolling halves the cost of attention, but compiles sl
 
 class Seq2Seq(AttendingModel):
     positions: bool = False
+    mask: bool = False
     bidirectional: bool = True
 
     @property
@@ -138,8 +139,10 @@ class Seq2SeqNetwork(nn.Module):
         since, gap, present = _gaps_by_origin(batch, spec)
         attentions, memories, factors, all_ends = [], [], [], []
         for at in range(batch.values.shape[-1]):
-            x = time_major(batch.values[..., at, None], known[:, : spec.length])
-            observed = time_major(batch.observed[..., at, None])
+            seen = batch.observed[..., at, None]
+            mask = [1.0 - seen] if model.mask else []
+            x = time_major(batch.values[..., at, None], *mask, known[:, : spec.length])
+            observed = time_major(seen)
             states, ends = Encoder(model, spec, name=f"encoder_{at}")(
                 x, skipped_steps(batch, spec, observed), observed, key, at * len(model.widths)
             )

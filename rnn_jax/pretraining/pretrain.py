@@ -19,7 +19,7 @@ from rnn_jax.store.arrays import read_arrays, write_arrays
 from rnn_jax.store.files import csv_text, read_json, write_atomically, write_json
 from rnn_jax.store.folder import CHECKPOINT, exclusive
 from rnn_jax.training.engine import Engine
-from rnn_jax.training.outcome import LastOutcome
+from rnn_jax.training.outcome import Outcomes
 from rnn_jax.training.signals import stop_on_signals
 from rnn_jax.training.trial_state import TrialState
 
@@ -29,7 +29,7 @@ WEIGHTS, _SETTINGS, _CURVES = "weights.safetensors", "pretraining.json", "curves
 
 
 @dataclass
-class _Keeper(LastOutcome):
+class _Keeper(Outcomes):
     folder: Path
 
     def epoch_ended(self, trial: TrialState) -> None:
@@ -82,7 +82,7 @@ def _train(trial: Trial, folder: Path, config: EngineConfig) -> dict[str, Any]:
     if (folder / CHECKPOINT).exists():
         state.restore(read_arrays(folder / CHECKPOINT))
     log.info("Device: %s. Output: %s", engine.placement.device_name, folder)
-    while not keeper.outcome:
+    while not keeper.outcomes:
         started, state.until = time.perf_counter(), len(state.curve) + 1
         corpus: Any = simulated_corpus(trial.data, trial.train.windows, trial.seed, state.until)
         state.problem = corpus
@@ -91,5 +91,6 @@ def _train(trial: Trial, folder: Path, config: EngineConfig) -> dict[str, Any]:
         if len(state.curve) == state.until:
             loss, seconds = state.curve[-1]["train_loss"], time.perf_counter() - started
             log.info("Epoch %d of %d: loss %.4f, %.0f s", state.until, state.epochs, loss, seconds)
-    weights = keeper.weights("Pretraining", "Try a lower train.lr, with another out.")
+    remedy = "Try a lower train.lr, with another out."
+    weights = keeper.outcomes[state].weights_or_raise("Pretraining", remedy)
     return {name: array for name, array in weights.items() if name not in (SHARES, WIDENING)}

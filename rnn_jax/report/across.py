@@ -11,7 +11,6 @@ from rnn_jax.evaluation.significance import Comparison, pooled
 from rnn_jax.report.comparison import REFERENCE, Task, arm_name, compared, fits, verdicts
 from rnn_jax.report.study import Study
 from rnn_jax.store.results import Setting
-from rnn_jax.store.run import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +64,8 @@ def across_tasks(study: Study, tasks: list[Task], reference: Sequence[str]) -> A
     judged = dict(zip(others, verdicts(tests), strict=True))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.exp(np.log(errors / errors.loc[chosen]).mean(axis=1, skipna=False))
-    seconds = by_task(lambda _, arm: np.mean([record.seconds or 0 for record in arm.done]))
-    parameters = by_task(lambda _, arm: study.ask(Run.parameters, arm.best.name))
+    seconds = by_task(lambda _, arm: arm.seconds)
+    parameters = by_task(lambda _, arm: study.parameters(arm.best.name))
     table = pd.DataFrame(
         {
             "arm": name,

@@ -13,12 +13,17 @@ _RATE = "train.lr"
 
 def caveats(study: Study, task: Task) -> Iterator[str]:
     networks = [arm for arm in task.arms if arm.best.epochs]
-    rates = {arm: _rates_tried(task, arm) for arm in networks if arm.metric}
+    tried, rivals = task.rivals(), task.rivals(_RATE)
+    rates = {
+        arm: {rival.labels[_RATE] for rival in rivals[arm]}
+        for arm in networks
+        if arm.metric and _RATE in arm.labels and rivals[arm][0] is arm
+    }
     for edge, pick, beyond in (("lowest", min, "lower"), ("highest", max, "higher")):
         names = [
             task.name(arm)
             for arm, own in rates.items()
-            if len(own) > 1 and arm.labels[_RATE] == pick(own) and _is_best_rate(task, arm)
+            if len(own) > 1 and arm.labels[_RATE] == pick(own)
         ]
         if names:
             yield (
@@ -32,28 +37,12 @@ def caveats(study: Study, task: Task) -> Iterator[str]:
         )
     budgets = defaultdict(list)
     for arm in networks:
-        budgets[len(task.tried(arm))].append(task.name(arm))
+        budgets[len(tried[arm])].append(task.name(arm))
     if len(budgets) > 1:
         counts = "; ".join(f"{count} for {listing(own)}" for count, own in sorted(budgets.items()))
         yield f"Arms were tuned over different numbers of settings ({counts}). Give each as many."
     if len({study.config(arm.best.name)["data"]["period"] for arm in task.arms}) > 1:
         yield "The arms differ in data.period, and so in what MASE is divided by."
-
-
-def _rivals(task: Task, arm: Setting) -> list[Setting]:
-    """The settings that differ from it only in tuned keys and the learning rate, best first."""
-    fixed = [key for key in task.keys if key not in (*task.tuned, _RATE)]
-    return [s for s in task.settings if all(s.labels.get(k) == arm.labels.get(k) for k in fixed)]
-
-
-def _rates_tried(task: Task, arm: Setting) -> set[float]:
-    return {
-        s.labels[_RATE] for s in _rivals(task, arm) if _RATE in s.labels and _RATE in arm.labels
-    }
-
-
-def _is_best_rate(task: Task, arm: Setting) -> bool:
-    return _rivals(task, arm)[0] is arm
 
 
 def _was_improving(study: Study, arm: Setting) -> bool:

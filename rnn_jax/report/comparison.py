@@ -1,10 +1,9 @@
 """Ranks the settings of each task, and compares them with a reference."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any, get_args
 
 import numpy as np
@@ -15,7 +14,7 @@ from rnn_jax.errors import choices, require
 from rnn_jax.evaluation.significance import LEVEL, Comparison, compare, half_interval, holm
 from rnn_jax.report.study import Study
 from rnn_jax.store.results import Setting, describe, ranked, split_labels
-from rnn_jax.store.run import UNTESTED, Run
+from rnn_jax.store.run import UNTESTED
 
 NEEDS_SEEDS = "more seeds needed"
 REFERENCE = {"ratio_low": np.nan, "ratio_high": np.nan, "p_holm": np.nan, "verdict": "reference"}
@@ -60,9 +59,15 @@ class Task:
         labels = {k: value for k, value in self.arm_labels(setting).items() if k not in without}
         return arm_name(labels) or setting.best.name
 
-    def tried(self, arm: Setting) -> list[Setting]:
-        """The settings that it was chosen among."""
-        return [s for s in self.settings if self.arm_labels(s) == self.arm_labels(arm)]
+    def rivals(self, *free: str) -> dict[Setting, list[Setting]]:
+        """For each setting, those that differ only in tuned keys and `free` ones, best first."""
+        groups: dict[str, list[Setting]] = defaultdict(list)
+        rivals = {}
+        for setting in self.settings:
+            fixed = {k: v for k, v in self.arm_labels(setting).items() if k not in free}
+            rivals[setting] = groups[describe(fixed)]
+            rivals[setting].append(setting)
+        return rivals
 
 
 def arm_name(labels: dict[str, Any]) -> str:
@@ -159,7 +164,7 @@ def compared(study: Study, task: Task, arm: Setting, reference: Setting) -> Comp
         records = setting.done if setting.done[0].seeded else setting.done[:1]
         if records[0].seeded and len(records) == 1:  # one seed cannot show its noise
             return NEEDS_SEEDS
-        losses = [study.ask(Run.origin_losses, record.name, task.metric) for record in records]
+        losses = [study.origin_losses(record.name, task.metric) for record in records]
         if any(own is None for own in losses):
             return "an earlier release kept only the MSE"
         sides.append(np.array(losses))
@@ -188,8 +193,8 @@ def comparison_table(study: Study, task: Task) -> pd.DataFrame:
                 "ratio": errors.mean() / (task.reference.mean(task.column) or np.nan),
                 **judged.get(arm, REFERENCE),
                 **{name: arm.mean(name) for name in _COLUMNS if name != task.column},
-                "parameters": study.ask(Run.parameters, arm.best.name),
-                "seconds": fmean(record.seconds or 0 for record in arm.done),
+                "parameters": study.parameters(arm.best.name),
+                "seconds": arm.seconds,
             }
         )
     return pd.DataFrame(rows)

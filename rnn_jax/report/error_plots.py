@@ -84,7 +84,7 @@ def learning_plot(study: Study, task: Task) -> Iterator[Plot]:
 
 
 def effects_plot(study: Study, task: Task) -> Iterator[Plot]:
-    networks = [setting for setting in task.settings if setting.best.epochs is not None]
+    networks = [setting for setting in task.settings if setting.best.is_network]
     settings = networks if len(networks) > 1 else task.settings  # a baseline would flatten it
     if not ((keys := split_labels(settings)[1]) and task.reference.metric):
         return

@@ -1,5 +1,6 @@
 """Joins run folders, so that a report reads their trials as those of one sweep."""
 
+import functools
 import json
 import os
 from collections import defaultdict
@@ -37,6 +38,9 @@ class Study:
             joined: replace(run.records[name], name=joined)
             for joined, (run, name) in self._places.items()
         }
+        # A reference is compared with every arm, and again across datasets.
+        self.origin_losses = functools.cache(functools.partial(self.ask, Run.origin_losses))
+        self.parameters = functools.cache(functools.partial(self.ask, Run.parameters))
         if len(runs) > 1:
             self._relabel({name: flatten(self.config(name)) for name in self.records})
 
@@ -75,7 +79,7 @@ class Study:
         for name, config in configs.items():
             record, run = self.records[name], self._places[name][0]
             for key, value in config.items():
-                is_read = record.epochs is not None or not key.startswith("train.")
+                is_read = record.is_network or not key.startswith("train.")
                 if record.has_results and is_read and not key.startswith(_NO_SETTING):
                     values[record.task, config["model.name"], key][run].add(json.dumps(value))
         for (*_, key), by_run in values.items():

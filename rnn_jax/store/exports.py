@@ -29,6 +29,7 @@ _FORMS = {
     "forecast": _ROWS + _FORECASTS + rb"\n",
     "backtest": _ROWS + rb"actual," + _FORECASTS + rb",fold\n",
     "scores": rb"fold,first_origin,last_origin,mse,mae,mae_data(,coverage)?\n",
+    "leaderboard": rb"task,model,mase,wql\n",
     "plot": rb"(?s)(\x89PNG|%PDF|<\?xml).*" + CREATOR.encode(),
 }
 

@@ -17,7 +17,6 @@ from rnn_jax.store.migration import config_from_format_1, seeded_in_format_1
 from rnn_jax.store.workers import Workers
 
 FORMAT = 2
-BLEND = "blend"  # the model of a trial that blends others
 CHECKPOINT, INITIAL_WEIGHTS = "checkpoint.safetensors", "initial.safetensors"
 INITIAL = "the weights that it starts from"  # the key of their digest in `Record.code`
 
@@ -49,6 +48,12 @@ class Record:
     precision: str | None = None
     error: str | None = None
     left_out: dict[str, Any] = field(default_factory=dict)  # see `evaluation.left_out`
+    members: list[str] = field(default_factory=list)  # of a blend
+
+    @property
+    def is_network(self) -> bool:
+        """It is known once the trial has results."""
+        return self.epochs is not None
 
     @property
     def is_settled(self) -> bool:
@@ -62,6 +67,15 @@ class Record:
     @property
     def has_results(self) -> bool:
         return self.status in ("done", "stopped")
+
+
+def new_folder(path: str | Path) -> Path:
+    path = Path(path).expanduser()
+    require(
+        not path.exists() or (path.is_dir() and not any(path.iterdir())),
+        f"{path} already holds something. Name a new folder.",
+    )
+    return path
 
 
 @contextmanager

@@ -60,6 +60,11 @@ class Setting:
     def best(self) -> Record:
         return min(self.done, key=lambda record: record.metrics.get(self.metric or "") or 0)
 
+    @property
+    def seconds(self) -> float:
+        """Of one trial's training."""
+        return fmean(record.seconds or 0 for record in self.done)
+
     def values(self, metric: str) -> list[float]:
         values = (record.metrics.get(metric) for record in self.done)
         return [float("nan") if value is None else value for value in values]
@@ -93,7 +98,7 @@ def settings_by_task(
 
 def _applies(key: str, record: Record) -> bool:
     """To the trial's setting. A baseline is the same at every learning rate."""
-    is_baseline = record.has_results and record.epochs is None
+    is_baseline = record.has_results and not record.is_network
     return key != "seed" and not (
         is_baseline and key.startswith("train.") and key != "train.metric"
     )

@@ -58,8 +58,14 @@ class Run:
         return self.folder.config(self.name(trial))
 
     def curves(self, trial: str | None = None) -> pd.DataFrame:
-        self.check(name := self.name(trial))
+        """A blend has those of its first member."""
+        self.check(name := self.members(trial)[0])
         return pd.DataFrame(self.folder.curve(name))
+
+    def members(self, trial: str | None = None) -> list[str]:
+        """The trials that a blend is made of. Any other trial is its own only member."""
+        name = self.name(trial)
+        return list(map(self.name, self.records[name].members)) or [name]
 
     def kept_predictions(self, trial: str | None = None, part: str = "test") -> pd.DataFrame:
         self.check_part(name := self.name(trial), part)
@@ -98,7 +104,7 @@ class Run:
 
     def parameters(self, trial: str) -> int:
         """The numbers that were fitted, apart from calibration and an ensemble's shares."""
-        weights = self.weights(trial).items()
+        weights = (pair for name in self.members(trial) for pair in self.weights(name).items())
         return sum(
             w.size for name, w in weights if not name.startswith(("calibration/", "ensemble/"))
         )

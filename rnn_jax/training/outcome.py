@@ -40,6 +40,13 @@ class Outcome:
             return self.forecaster(part, getattr(problem.origins, part)[some])
         return getattr(self, part)[some]
 
+    def weights_or_raise(self, what: str, remedy: str) -> Arrays:
+        if self.status != "done":
+            cause = describe_error(self.error) if self.error else "its loss is not finite"
+            message = f"{what} {self.status}: {cause.rstrip('.')}. {remedy}"
+            raise TrialsFailed(message) from self.error
+        return dict(self.weights)
+
 
 class Observer:
     """The engine calls these from its worker threads. The defaults keep nothing."""
@@ -57,18 +64,11 @@ class Observer:
         """Called once for each trial that does not merely pause."""
 
 
-class LastOutcome(Observer):
-    """For one trial outside a run folder."""
+@dataclass
+class Outcomes(Observer):
+    """For trials outside a run folder."""
 
-    outcome: Outcome | None = None
+    outcomes: dict[TrialState, Outcome] = field(default_factory=dict, kw_only=True)
 
     def finished(self, trial: TrialState, outcome: Outcome) -> None:
-        self.outcome = outcome
-
-    def weights(self, what: str, remedy: str) -> Arrays:
-        assert self.outcome
-        status, error = self.outcome.status, self.outcome.error
-        if status != "done":
-            cause = describe_error(error) if error else "its loss is not finite"
-            raise TrialsFailed(f"{what} {status}: {cause.rstrip('.')}. {remedy}") from error
-        return dict(self.outcome.weights)
+        self.outcomes[trial] = outcome
