@@ -170,20 +170,23 @@ def test_a_rejected_key_is_named_at_once_and_the_runs_go_up_later(train, server,
     assert not list(tmp_path.glob("run/wandb/offline-run-*"))
 
 
-def test_several_helpers_share_a_large_offline_sweep(train, tmp_path, monkeypatch):
+@pytest.mark.parametrize("mode", ["offline", "online"])
+def test_several_helpers_share_a_large_sweep(train, server, tmp_path, monkeypatch, mode):
     monkeypatch.setattr("rnn_jax.tracking.tracker.usable_cores", lambda: 4)
     monkeypatch.setattr("rnn_jax.tracking.tracker._TRIALS_A_HELPER", 2)
-    finished, counts = Tracker.finished, []
+    finished, owners = Tracker.finished, []
 
     def once_all_have_started(tracker, name):
-        counts.append(len(wait_for(lambda: tracker._more)))
+        wait_for(lambda: tracker._helpers[1:])
         finished(tracker, name)
+        owners.append(tracker._helpers.index(tracker._owner(name)))
 
     monkeypatch.setattr(Tracker, "finished", once_all_have_started)
-    output = train("-m", "model=naive", "seed=range(4)", "wandb.mode=offline", small=())
-    assert counts == [1] * 4 and "Weights & Biases (offline)" in output
-    assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 5  # with the table's
-    assert len(list(tmp_path.glob("run/**/wandb.json"))) == 5
+    quiet = f"wandb.mode={mode}", "wandb.plots=false"
+    output = train("-m", "model=naive", "seed=range(4)", *quiet, small=())
+    assert sorted(owners) == [0, 0, 1, 1] and f"Weights & Biases ({mode})" in output
+    runs = server.completed + list(tmp_path.glob("run/wandb/offline-run-*"))
+    assert len(runs) == len(list(tmp_path.glob("run/**/wandb.json"))) == 5  # with the table's
 
 
 def test_runs_stream_carry_their_plots_and_tell_nothing_of_the_machine(

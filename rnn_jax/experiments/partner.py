@@ -1,7 +1,6 @@
 """Where no model is named, a long series gets a second one, and the blend of the two."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -27,15 +26,17 @@ _MOST_WINDOWS = 200_000  # times the targets, in training: it goes through them 
 
 def team_for(job: "Job", partner: Partner) -> list["Job"]:
     """The blend and then its members, or else the job alone."""
-    if can_anchor(job.trial.model) and _repays_a_partner(job.problem) and (trial := partner()):
-        with suppress(InputError):  # it cannot forecast this data
-            other = job.planner.job(trial)
-            if all(map(np.array_equal, job.problem.origins[1:], other.problem.origins[1:])):
-                job.planner.say(_BLENDING)
-                model = Blend.of([job.trial.model, other.trial.model])
-                blend = replace(job.trial, model=model, train=TrainConfig())
-                return [replace(job, trial=blend), job, other]
-    return [job]
+    if not (can_anchor(job.trial.model) and _repays_a_partner(job.problem)):
+        return [job]
+    try:
+        other = job.planner.job(trial) if (trial := partner()) else None
+    except InputError:  # the config has no such model, or that cannot forecast this data
+        return [job]
+    if not (other and all(map(np.array_equal, job.problem.origins[1:], other.problem.origins[1:]))):
+        return [job]
+    job.planner.say(_BLENDING)
+    model = Blend.of([job.trial.model, other.trial.model])
+    return [replace(job, trial=replace(job.trial, model=model, train=TrainConfig())), job, other]
 
 
 def _repays_a_partner(problem: Problem) -> bool:

@@ -32,7 +32,10 @@ class Blend(ModelConfig):
         return self.quantiles
 
     def check(self, trial: Trial, problem: Any) -> None:
-        raise InputError("A blend is not trained. Train its members, then run rnn-jax blend.")
+        raise InputError(
+            "A blend is not trained from a config of its own. Run the command that made it, or "
+            "train its members and then run rnn-jax blend."
+        )
 
     def aligned(self, members: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
         """Their forecasts as they enter the blend."""

@@ -52,7 +52,7 @@ class Plot(NamedTuple):
     def image(self, form: str = "png", dpi: int = 130) -> bytes:
         buffer = io.BytesIO()
         self.figure.savefig(buffer, format=form, dpi=dpi, metadata={"Creator": CREATOR})
-        self.figure.set_layout_engine("none")  # the next format has the same layout
+        self.figure.set_layout_engine(None)  # the next format has the same layout
         return buffer.getvalue()
 
 

@@ -24,7 +24,7 @@ def trial_images(run: Run, name: str) -> dict[str, bytes]:
     if "attention" in (arrays := run.arrays(name)):
         plots.append(lag_plot({name: [arrays]}))
     for plot in plots:  # finding a layout would take most of an upload's time
-        plot.figure.set_layout_engine("none")
+        plot.figure.set_layout_engine(None)  # with "none", it would still be drawn twice
         plot.figure.subplots_adjust(0.08, 0.2, 0.98, 0.93, hspace=0.3)
     return {plot.title: plot.image(dpi=_DPI) for plot in plots}
 

@@ -1,4 +1,4 @@
-"""Mirrors a run folder to Weights & Biases from a helper process, which can never hold up a run."""
+"""Mirrors a run folder to Weights & Biases from helper processes, which never hold up a run."""
 
 import json
 import logging
@@ -71,75 +71,101 @@ class Tracker:
         self._sent: Counter[str] = Counter()  # epochs
         self._finished: list[str] = []
         self._ended = 0
-        self._helper: _Helper | None = None
-        self._more: list[_Helper] = []  # they share the finished trials, offline
-        self._wanted = 0
+        self._helpers: list[_Helper] = []  # the first one also sends the results table
+        self._owners: dict[str, _Helper] = {}  # by trial
+        self._trials = 0
 
     def start(self, trials: int) -> None:
         """Connects now, so that a rejected key is reported before training rather than after."""
-        self._wanted = min(trials // _TRIALS_A_HELPER, usable_cores() // 2, _MOST_HELPERS) - 1
+        self._trials = trials
         self._started()
 
     def progressed(self, name: str, curve: Sequence[Any], speed: float) -> None:
-        if (helper := self._started()) and helper.mode != "offline":
+        if self._started() and (helper := self._owner(name)).mode != "offline":
             for at in range(self._sent[name], len(curve)):
                 self._sent[name] = at + 1
                 helper.send({"trial": name, "epoch": at + 1, **curve[at], SPEED: speed})
 
     def finished(self, name: str) -> None:
         self._ended += 1
-        if self._is_unmirrored(name) and (helper := self._started()):
-            helpers = [helper, *self._more]
-            helpers[len(self._finished) % len(helpers)].send({"trial": name})
+        if self._is_unmirrored(name) and self._started():
+            self._owner(name).send({"trial": name})
             self._finished.append(name)
 
     def close(self, finished: bool) -> None:
-        """Waits while the helper makes progress. If it is stuck online, the rest goes offline."""
+        """Waits while the helpers make progress. If one is stuck online, the rest goes offline."""
         if finished and self._ended > 1 and not is_mirrored(self._folder.path, self._config.mode):
             self._started()
-        if self._helper is None:
+        if not self._helpers:
             return
         with _Helper.starting:
-            self._wanted = 0
+            self._trials = 0
+        helpers = self._helpers
         if not finished:
-            for helper in [self._helper, *self._more]:
-                helper.wait(_SECONDS_AFTER_INTERRUPT / (1 + len(self._more)), False, False)
+            for helper in helpers:
+                helper.wait(_SECONDS_AFTER_INTERRUPT / len(helpers), table=False, renews=False)
             return
-        others_succeeded = all([own.wait(self._config.timeout, table=False) for own in self._more])  # noqa: C419
-        if not self._helper.wait(self._config.timeout) and self._helper.mode != "offline":
+        self._wait_for_uploads()
+        if not all(own.succeeded for own in helpers) and helpers[0].mode != "offline":
             log.warning("Weights & Biases does not answer, so the rest is logged offline.")
-            self._helper = _Helper(self._folder, replace(self._config, mode="offline"))
+            helpers = [_Helper(self._folder, replace(self._config, mode="offline"))]
             for name in filter(self._is_unmirrored, self._finished):
-                self._helper.send({"trial": name})
-            self._helper.wait(max(self._config.timeout, WandbConfig.timeout))
-        if not (self._helper.succeeded and others_succeeded):
-            log.warning("Logging to Weights & Biases failed; see %s", self._helper.log_path)
-        elif lost := dict(ChainMap(*(own.lost for own in [self._helper, *self._more]))):
+                helpers[0].send({"trial": name})
+            helpers[0].wait(max(self._config.timeout, WandbConfig.timeout))
+        if not all(own.succeeded for own in helpers):
+            log.warning("Logging to Weights & Biases failed; see %s", helpers[0].log_path)
+        elif lost := dict(ChainMap(*(own.lost for own in helpers))):
             log.warning(
                 "Weights & Biases did not receive all of %s (%s). The run folder has everything, "
                 "and the same command sends them again. See %s",
                 listing(lost),
                 next(iter(lost.values())),
-                self._helper.log_path,
+                helpers[0].log_path,
             )
-        elif self._helper.mode != "disabled":
-            log.info("Weights & Biases (%s): %s", self._helper.mode, self._helper.where)
+        elif helpers[0].mode != "disabled":
+            log.info("Weights & Biases (%s): %s", helpers[0].mode, helpers[0].where)
+
+    def _wait_for_uploads(self) -> None:
+        first, *others = self._helpers
+        with tqdm(
+            desc="Uploading",
+            total=len(self._finished),
+            unit="trial",
+            delay=1,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            disable=first.mode != "online" or not log.isEnabledFor(logging.INFO),
+        ) as bar:
+
+            def show() -> None:
+                bar.update(sum(own.mirrored for own in self._helpers) - bar.n)
+
+            for helper in [*others, first]:  # a trial that ends later would outdate the table
+                helper.wait(self._config.timeout, table=helper is first, meanwhile=show)
 
     def _is_unmirrored(self, name: str) -> bool:
         return not is_mirrored(self._folder.trial(name), self._config.mode)
 
-    def _started(self) -> "_Helper | None":
+    def _started(self) -> bool:
         with _Helper.starting:
-            if self._helper is None and self._config.mode != "disabled":
-                self._helper = _Helper(self._folder, self._config, self._add_helpers)
-                self._helper.send({"trains_here": self._trains_here})
-        return self._helper
+            if not self._helpers and self._config.mode != "disabled":
+                self._add_helper(self._config, self._add_helpers)
+        return bool(self._helpers)
 
-    def _add_helpers(self) -> None:
-        """An accelerator ends hundreds of trials at once, and a helper takes 20 ms for each."""
+    def _add_helpers(self, mode: Any) -> None:
+        """Hundreds of trials may end at once. Each takes 20 ms or, with its plots, 100 ms."""
+        cores = {"online": usable_cores(), "offline": usable_cores() // 2}.get(mode, 1)
         with _Helper.starting:
-            while len(self._more) < self._wanted:
-                self._more.append(_Helper(self._folder, replace(self._config, mode="offline")))
+            while len(self._helpers) < min(self._trials // _TRIALS_A_HELPER, cores, _MOST_HELPERS):
+                self._add_helper(replace(self._config, mode=mode))
+
+    def _add_helper(
+        self, config: WandbConfig, on_mode: Callable[[str], None] | None = None
+    ) -> None:
+        (helper := _Helper(self._folder, config, on_mode)).send({"trains_here": self._trains_here})
+        self._helpers.append(helper)
+
+    def _owner(self, name: str) -> "_Helper":
+        return self._owners.setdefault(name, self._helpers[len(self._owners) % len(self._helpers)])
 
 
 class _Helper:
@@ -148,11 +174,11 @@ class _Helper:
     starting = threading.Lock()
 
     def __init__(
-        self, folder: RunFolder, config: WandbConfig, if_offline: Callable[[], None] = lambda: None
+        self, folder: RunFolder, config: WandbConfig, on_mode: Callable[[str], None] | None = None
     ) -> None:
-        self._if_offline = if_offline
+        self._on_mode = on_mode
         self.mode, self.where, self.succeeded = "", str(folder.path / "wandb"), False
-        self._trials = self._mirrored = 0
+        self.mirrored = 0  # trials
         self.lost: dict[str, str] = {}  # what did not arrive, and why
         self.log_path = folder.path / LOG
         self._process = _spare.pop() if _spare else _start_process()
@@ -163,33 +189,26 @@ class _Helper:
             threading.Thread(target=work, daemon=True).start()
 
     def send(self, message: dict[str, Any]) -> None:
-        self._trials += message.keys() == {"trial"}
         self._messages.put(message)
 
-    def wait(self, patience: float, table: bool = True, renews: bool = True) -> bool:
+    def wait(
+        self,
+        patience: float,
+        table: bool = True,
+        renews: bool = True,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
         """Ends the helper, allowing `patience` seconds. Each answer `renews` them."""
         self.send({"end": table})
         began = time.monotonic()
-        hidden = self.mode != "online" or not renews or not log.isEnabledFor(logging.INFO)
-        pace = 0.2 if sys.stderr.isatty() else 10
-        bar = tqdm(
-            desc="Uploading",
-            total=self._trials,
-            unit="trial",
-            delay=1,
-            mininterval=pace,
-            disable=hidden,
-        )
         try:
             while not self._ended.wait(0.02):
-                bar.update(self._mirrored - bar.n)
+                meanwhile()
                 if time.monotonic() - max(began, self._heard * renews) > patience:
                     break
         finally:
             self._process.kill()
             self._process.wait()
-            bar.close()
-        return self.succeeded
 
     def _write(self) -> None:
         assert self._process.stdin
@@ -206,12 +225,12 @@ class _Helper:
                 answer = json.loads(line)
                 self._heard = time.monotonic()
                 self.mode = answer.get("mode", self.mode)
-                if answer.get("mode") == "offline":
-                    self._if_offline()
+                if "mode" in answer and self._on_mode:
+                    self._on_mode(self.mode)
                 self.where = answer.get("url") or self.where
                 if answer.get("warning"):
                     log.warning("%s", answer["warning"])
-                self._mirrored += answer.get("finished", False)
+                self.mirrored += answer.get("finished", False)
                 if "lost" in answer:
                     self.lost[answer["lost"]] = answer["cause"]
                 self.succeeded = answer.get("ended", False)
