@@ -18,6 +18,11 @@ hydra:
       full:
         data: polish_electricity,polish_weather
         data.fill: pad,linear,spline,fourier
-        train.epochs: 40
-        train.lr: 1e-3,3e-3,1e-2
-        seed: range(5)
+        train.lr: 3e-3,1e-2
+        seed: 0,1,2
+        train.epochs: 200  # until validation stops improving, as in attention_models
+        train.windows: 4000
+        train.patience: 5
+        train.schedule: constant
+        train.warmup: 0
+        train.average: 0.98
