@@ -41,7 +41,7 @@ def main() -> None:
     options = parser.parse_args()
     run = rnn_jax.load(options.run)
     for settings in ranked(run.records.values()).values():
-        first = min(setting.best.name for setting in settings)  # a blend comes last
+        first = run.members(settings[0].best.name)[0]
         problem = Planner().job(stored_trial(first, run.config(first))).problem
         scorer = Scorer.of(problem, "test")
         actual, deviation = scorer.actual[SOME], scorer.deviation[SOME]

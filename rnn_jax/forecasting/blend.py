@@ -47,11 +47,14 @@ class StoredBlend:
         """An anchor stands in for a member in what that cannot forecast, such as a new series."""
         if not self._model.anchored:
             return member.forecast_of(dataset, refit)
+        member.check_code()
         is_known = pd.Index(dataset.ids).isin(member.scored.scaler["series"])
         try:
             own = member.forecast_of(dataset.only(is_known), refit) if is_known.any() else first[:0]
         except InputError as error:
-            log.info("The blend does without model=%s: %s", member.scored.trial.model.name, error)
+            log.warning(
+                "The blend does without model=%s: %s", member.scored.trial.model.name, error
+            )
             return first
         rows = first.reindex(columns=own.columns)
         places = rows.index[is_known.repeat(len(rows) // len(is_known))]

@@ -103,7 +103,9 @@ class Tracker:
         helpers = self._helpers
         if not finished:
             for helper in helpers:
-                helper.wait(_SECONDS_AFTER_INTERRUPT / len(helpers), table=False, renews=False)
+                helper.end()
+            for helper in helpers:
+                helper.wait(_SECONDS_AFTER_INTERRUPT, renews=False)
             return
         self._wait_for_uploads()
         if not all(own.succeeded for own in helpers) and helpers[0].mode != "offline":
@@ -111,6 +113,7 @@ class Tracker:
             helpers = [_Helper(self._folder, replace(self._config, mode="offline"))]
             for name in filter(self._is_unmirrored, self._finished):
                 helpers[0].send({"trial": name})
+            helpers[0].end(table=True)
             helpers[0].wait(max(self._config.timeout, WandbConfig.timeout))
         if not all(own.succeeded for own in helpers):
             log.warning("Logging to Weights & Biases failed; see %s", helpers[0].log_path)
@@ -139,8 +142,12 @@ class Tracker:
             def show() -> None:
                 bar.update(sum(own.mirrored for own in self._helpers) - bar.n)
 
-            for helper in [*others, first]:  # a trial that ends later would outdate the table
-                helper.wait(self._config.timeout, table=helper is first, meanwhile=show)
+            for helper in others:
+                helper.end()
+            for helper in others:
+                helper.wait(self._config.timeout, meanwhile=show)
+            first.end(table=True)  # a trial that ended later would outdate the table
+            first.wait(self._config.timeout, meanwhile=show)
 
     def _is_unmirrored(self, name: str) -> bool:
         return not is_mirrored(self._folder.trial(name), self._config.mode)
@@ -191,20 +198,18 @@ class _Helper:
     def send(self, message: dict[str, Any]) -> None:
         self._messages.put(message)
 
-    def wait(
-        self,
-        patience: float,
-        table: bool = True,
-        renews: bool = True,
-        meanwhile: Callable[[], None] = lambda: None,
-    ) -> None:
-        """Ends the helper, allowing `patience` seconds. Each answer `renews` them."""
+    def end(self, table: bool = False) -> None:
         self.send({"end": table})
-        began = time.monotonic()
+        self._asked_to_end = time.monotonic()
+
+    def wait(
+        self, patience: float, renews: bool = True, meanwhile: Callable[[], None] = lambda: None
+    ) -> None:
+        """Allows it `patience` seconds from `end`. Each answer `renews` them."""
         try:
             while not self._ended.wait(0.02):
                 meanwhile()
-                if time.monotonic() - max(began, self._heard * renews) > patience:
+                if time.monotonic() - max(self._asked_to_end, self._heard * renews) > patience:
                     break
         finally:
             self._process.kill()
