@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rnn_jax
-from tests.helpers import hourly_frame
+from tests.helpers import ROOT, hourly_frame
 
 HORIZON, DAYS = 14, np.arange(414)
 COLUMNS = ["forecast", "q0.1", "q0.5", "q0.9"]
@@ -81,6 +81,14 @@ def test_a_few_points_or_a_constant_are_enough(scored):
     assert first["flat"] == pytest.approx(3, abs=0.01) and first["none"] == pytest.approx(
         0, abs=1e-6
     )
+
+
+def test_a_named_dataset_stands_for_its_file(cli):
+    named, file = (
+        cli("forecast", data, "data.horizon=14")
+        for data in ("data=demo", f"data.path={ROOT / 'data/seattle_temperature_2010.csv'}")
+    )
+    assert named == file and named[0] == 0 and "2011-01-01 13:00:00,14," in named[1]
 
 
 def test_the_command_writes_a_table_and_a_plot(cli, series_file, tmp_path):

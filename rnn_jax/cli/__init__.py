@@ -35,7 +35,8 @@ rnn-jax forecast data.path=FILE [data.horizon=N] [data.KEY=VALUE ...] [model.qua
 rnn-jax forecast FOLDER [data.path=FILE] [out=FILE] [plot=FILE] [trial=NAME] [refit=true]
                  [--config-dir=FOLDER]
     Forecasts past the end of a file, to CSV or Parquet, or to the terminal: with the pretrained
-    model and no training, or with a run's best trial, refitted on all its data.""",
+    model and no training, or with a run's best trial, refitted on all its data. Without a run,
+    data=demo or another named dataset can stand for data.path.""",
     "backtest": """\
 rnn-jax backtest FOLDER [folds=4] [refit=false] [stride=1] [trial=NAME] [data.path=FILE]
                  [--config-dir=FOLDER]

@@ -32,7 +32,9 @@ def run(arguments: list[str]) -> None:
         options = key_values("forecast", arguments[1:], [*keys, "out", "plot"])
     else:
         keys = [f"data.{key}" for key in keys_of(DataConfig)]
-        options = key_values("forecast", arguments, [*keys, "model.quantiles", "out", "plot"])
+        options = key_values(
+            "forecast", arguments, ["data", *keys, "model.quantiles", "out", "plot"]
+        )
     data = {k[5:]: _value(k, text) for k, text in options.items() if k.startswith("data.")}
     out = export("out", options.get("out"), "forecast")
     plot = export("plot", options.get("plot"), "plot")
@@ -51,12 +53,13 @@ def run(arguments: list[str]) -> None:
             open_trial(stored, name).forecast(None, data, refit),
         )
     else:
-        require(data.get("path"), "Name a run folder, or add data.path=FILE.")
+        require(data.get("path") or "data" in options, "Name a run folder, or add data.path=FILE.")
         from rnn_jax.forecasting.zero_shot import zero_shot
 
         keep_off_accelerators()
         levels = as_list(options["model.quantiles"]) if "model.quantiles" in options else None
-        who, (rows, dataset, _) = "The pretrained model", zero_shot(None, data, levels)
+        named = _named(options["data"]) if "data" in options else None
+        who, (rows, dataset, _) = "The pretrained model", zero_shot(None, data, levels, named)
     if out and out.path.suffix.lower() == ".parquet":
         out.write(rows.to_parquet(index=False))
     else:
@@ -68,6 +71,12 @@ def run(arguments: list[str]) -> None:
         plot.write(future_image(dataset, rows, plot.path.suffix[1:]))
     written = "".join(f"; wrote {file.path}" for file in (out, plot) if file)
     log.info("%s forecasts %s to %s%s", who, rows["time"].min(), rows["time"].max(), written)
+
+
+def _named(name: str) -> DataConfig:
+    from rnn_jax.experiments.compose import Composer  # Hydra is slow to import
+
+    return Composer().trials([[f"data={name}"]])[0].trial.data
 
 
 def _cells(column: Any) -> list[Any]:

@@ -170,5 +170,5 @@ def ensure_refits(
     if missing:
         from rnn_jax.forecasting.refit import train_refits
 
-        for trial, own in zip(missing, train_refits(list(missing.values()), engine), strict=True):
-            trial.keep_refit(own)
+        for trial, made in zip(missing, train_refits([*missing.values()], engine), strict=True):
+            trial.keep_refit(made)

@@ -31,9 +31,15 @@ _executables: dict[Any, Any] = {}  # one for each horizon and number of targets,
 
 
 def zero_shot(
-    frame: pd.DataFrame | None, data: Mapping[str, Any], quantiles: Any = None
+    frame: pd.DataFrame | None,
+    data: Mapping[str, Any],
+    quantiles: Any = None,
+    named: DataConfig | None = None,
 ) -> tuple[pd.DataFrame, Dataset, DataConfig]:
-    """The forecasts, the series as read, and the settings with the columns that were found."""
+    """The forecasts, the series as read, and the settings with the columns that were found.
+
+    A `named` dataset gives the settings that `data` does not.
+    """
     for key in data.keys() - DATA_KEYS:
         remedy = choices(key, DATA_KEYS)
         if key in keys_of(DataConfig):
@@ -43,7 +49,8 @@ def zero_shot(
         parse(Replay, {"name": "replay", "family": "replay", "quantiles": quantiles}, "model."),
         "model.",
     )
-    dataset, config = read_dataset(parse(DataConfig, dict(data), "data."), frame)
+    own = {key: getattr(named, key) for key in ("name", "source", *DATA_KEYS)} if named else {}
+    dataset, config = read_dataset(parse(DataConfig, own | dict(data), "data."), frame)
     for line in describe_dataset(dataset):
         log.info("%s", line)
     usual = usual_horizon(dataset.step, config.period or _HORIZON_WITHOUT_CYCLE)
