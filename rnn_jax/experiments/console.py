@@ -111,7 +111,8 @@ def _row(rank: int, setting: Setting, keys: list[str]) -> dict[str, Any]:
     row |= {"seeds": count if count == total else f"{count} of {total}"} if total > 1 else {}
     row |= {metric: _number(setting.mean(metric)) for metric in _shown(setting)}
     if count > 1 and "test_mse" in row:
-        row["test_mse"] += f" ± {np.std(setting.values('test_mse'), ddof=1):.2g}"  # type: ignore[operator]
+        errors = np.array(setting.values("test_mse"))
+        row["test_mse"] += f" ± {np.std(errors - errors[0], ddof=1):.2g}"  # exactly 0 if equal
     return row
 
 
