@@ -57,7 +57,7 @@ def fit(
             trials = predictor._stored(next(iter(session.asked))).members
             for trial in trials:
                 trial.is_checked = True  # this process has trained it, or found it up to date
-            ensure_refits(trials, *trials[0].read(), session.engine)
+            ensure_refits({trial: trial.read() for trial in trials}, session.engine)
     return predictor
 
 

@@ -31,6 +31,16 @@ def test_a_blend_is_its_members_in_shares_that_the_test_part_has_no_say_in(tmp_p
     np.testing.assert_equal(blend(frame, "b").weights("t003"), run.weights("t003"))
 
 
+def test_each_member_reads_its_own_covariates(tmp_path):
+    frame = hourly_frame().assign(wind=np.random.default_rng(1).normal(size=400))
+    grid = {"past": [None, "wind"]}
+    run = rnn_jax.sweep(frame, grid, model="ridge", target="load", history=6, horizon=2)
+    run = run.blend(tmp_path, ["t000", "t001"])
+    members = [run.predict(trial=name)["forecast"] for name in run.members("t002")]
+    expected = run.weights("t002")["ensemble/shares"] @ np.array(members)
+    np.testing.assert_allclose(run.predict(trial="t002")["forecast"], expected, rtol=1e-6)
+
+
 def test_quantiles_keep_their_distance_from_the_forecast_but_not_below_zero():
     point = pd.DataFrame({"step": [1, 2], "forecast": [10.0, 0.0]})
     band = point.assign(forecast=[20.0, 8.0], **{"q0.1": [14.0, 1.0], "q0.9": [22.0, 9.0]})

@@ -168,7 +168,8 @@ class Session:
 
     def _teams(self, trials: Sequence[Trial], partners: Sequence[Partner]) -> list[list[Job]]:
         jobs = [self.planner.job(trial) for trial in trials]
-        if self.config.search.halving or not partners:  # halving would stop one of two members
+        search = self.config.search
+        if search.halving or search.method != "grid" or not partners:  # those compare one model
             return [[job] for job in jobs]
         return list(map(team_for, jobs, partners))
 

@@ -33,12 +33,12 @@ class StoredBlend:
     def forecast(
         self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}, refit: bool = True
     ) -> tuple[pd.DataFrame, Dataset]:
-        first, *others = self.members
-        dataset, is_training_data = first.read(frame, file)
+        given = {member: member.read(frame, file) for member in self.members}  # covariates differ
         if refit:
-            ensure_refits(self.members, dataset, is_training_data)
+            ensure_refits(given)
+        (first, (dataset, _)), *others = given.items()
         rows = first.forecast_of(dataset, refit)
-        made = [self._beside(rows, other, dataset, refit) for other in others]
+        made = [self._beside(rows, other, own.dataset, refit) for other, own in others]
         return self.of([rows, *made]), dataset
 
     def _beside(

@@ -2,10 +2,10 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,13 @@ _SCALER = "refit/scaler"  # its JSON lies among the weights, so that one atomic 
 _WITHOUT_REFIT = "%s, so this forecast is from the scored weights."
 
 
+class Given(NamedTuple):
+    """The series to continue."""
+
+    dataset: Dataset
+    is_training_data: bool
+
+
 class StoredTrial:
     """`frame` is the training data, if that was one."""
 
@@ -57,15 +64,12 @@ class StoredTrial:
         self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}, refit: bool = True
     ) -> tuple[pd.DataFrame, Dataset]:
         """Past the end of the frame, the file or the training data; and the series as read."""
-        dataset, is_training_data = self.read(frame, file)
+        self.scored.places((given := self.read(frame, file)).dataset)  # it may refuse new series
         if refit:
-            ensure_refits([self], dataset, is_training_data)
-        return self.forecast_of(dataset, refit), dataset
+            ensure_refits({self: given})
+        return self.forecast_of(given.dataset, refit), given.dataset
 
-    def read(
-        self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}
-    ) -> tuple[Dataset, bool]:
-        """The series to continue, and whether they are the training data."""
+    def read(self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}) -> Given:
         config = stored_trial(self._name, self._run.config(self._name), file, to_train=False).data
         is_training_data = frame is None and "path" not in file
         if not is_training_data:
@@ -79,8 +83,7 @@ class StoredTrial:
         dataset = self._read(config, frame)
         for note in dataset.notes[1:]:
             log.info("%s", note)
-        self.scored.places(dataset)
-        return dataset, is_training_data
+        return Given(dataset, is_training_data)
 
     def forecast_of(self, dataset: Dataset, refit: bool) -> pd.DataFrame:
         """From the refit, if one is wanted and `ensure_refits` could make it."""
@@ -94,14 +97,14 @@ class StoredTrial:
             check_code(self._run, self._name, self.scored.trial, self.scored.executables)
             self.is_checked = True
 
-    def missing_refit(self, given: Dataset, is_training_data: bool) -> "Refit | None":
+    def missing_refit(self, given: Given) -> "Refit | None":
         """The one that is still to be trained, if it can be."""
         if self._run.folder.format == 1:
             log.info(_WITHOUT_REFIT, "An earlier release stored this run")
             return None
         if self._refit or self._stored_refit():
             return None
-        if not (dataset := self._training_data(given, is_training_data)):
+        if not (dataset := self._training_data(*given)):
             log.warning(_WITHOUT_REFIT, "The training data is not at hand for a refit")
             return None
         from rnn_jax.forecasting.refit import Refit  # a stored refit needs no optimiser
@@ -162,11 +165,9 @@ class StoredTrial:
         return dataset
 
 
-def ensure_refits(
-    trials: Sequence[StoredTrial], given: Dataset, is_training_data: bool, engine: Any = None
-) -> None:
+def ensure_refits(trials: Mapping[StoredTrial, Given], engine: Any = None) -> None:
     """Trains those that are missing side by side, and stores them."""
-    missing = {t: own for t in trials if (own := t.missing_refit(given, is_training_data))}
+    missing = {t: own for t, given in trials.items() if (own := t.missing_refit(given))}
     if missing:
         from rnn_jax.forecasting.refit import train_refits
 

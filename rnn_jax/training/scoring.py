@@ -55,18 +55,18 @@ class Scoring:
         valid = self._forecast(state.params, trials, self._sample.origins.valid, brief=True)
         return [np.array(self._validated(trial.config, valid[trial])[1]) for trial in trials]
 
-    def end_epoch(self, state: State, training: list[TrialState], losses: np.ndarray) -> None:
+    def end_epoch(self, state: State, training: list[TrialState]) -> None:
         """For trials that the device cannot judge by itself."""
         params, valid = np.array(state.averaged), {}
         if self._problem.config.validates:
             valid = self._forecast(state.averaged, training, self._sample.origins.valid, brief=True)
         for trial in training:
             at = self._trials.index(trial)
-            epoch, logs, errors = {"train_loss": float(losses[at])}, Arrays(), None
+            epoch, logs, errors = Epoch(), Arrays(), None
             if valid:
                 logs = valid[trial].logs
-                scores, each = self._validated(trial.config, valid[trial])
-                epoch, errors = epoch | scores, np.array(each)
+                epoch, each = self._validated(trial.config, valid[trial])
+                errors = np.array(each)
             logs |= self._optimizer_logs(trial, state, at)
             epoch |= {name: float(value) for name, value in logs.items() if not value.ndim}
             assert trial.best

@@ -168,17 +168,17 @@ class TrialBatch:
     def _end_epoch(self, report: Any, training: list[TrialState]) -> None:
         if self.feed.stops_on_device:
             names = sorted(report.scores, key=lambda name: (name != "valid_mse", "/" in name))
-            columns = {"train_loss": report.training["train_loss"].tolist()}
-            columns |= {name: report.scores[name].tolist() for name in names}
+            columns = {name: report.scores[name].tolist() for name in names}
             for trial in training:
                 at = self._places[trial]
                 trial.curve.append({name: column[at] for name, column in columns.items()})
                 trial.best = Best(None, report.best.errors[at], report.best.epochs[at])
         else:
-            self._scoring.end_epoch(self._carry.state, training, report.training["train_loss"])
+            self._scoring.end_epoch(self._carry.state, training)
         for trial in training:
             at = self._places[trial]
-            trial.curve[-1] |= {name: float(own[at]) for name, own in report.training.items()}
+            row = {name: float(own[at]) for name, own in report.training.items()}
+            trial.curve[-1] = {"train_loss": row.pop("train_loss")} | trial.curve[-1] | row
             self.observer.epoch_ended(trial)
 
     def _explain_nans(self, carry: Carry, batches: range) -> None:
