@@ -42,8 +42,9 @@ def literal_forecast(params, config, values, missing, origin, pad):
     encoded = []
     for at in range(values.shape[1]):
         skip = missing[origin - T + 1 : origin + 1, at, None] if pad else None
+        x = np.c_[values[:, at], missing[origin - T + 1 : origin + 1, at]][:, : 1 + config.mask]
         both = [
-            numpy_layer("lstm", layer["cell"], values[:, None, at, None], skip, "back" in name)
+            numpy_layer("lstm", layer["cell"], x[:, None].astype("float32"), skip, "back" in name)
             for name, layer in sorted(params[f"encoder_{at}"].items(), reverse=True)
         ]
         encoded.append(np.concatenate(both, axis=-1)[:, 0])
@@ -86,7 +87,7 @@ def literal_forecast(params, config, values, missing, origin, pad):
 @pytest.mark.parametrize(
     ("settings", "fill", "past"),
     [
-        ({"attend": False}, "linear", None),
+        ({"attend": False, "mask": True}, "linear", None),
         ({"reweight": ("tau", "mu")}, "linear", "heat"),
         ({"reweight": ("tau", "mu")}, "pad", None),
         ({"reweight": ("tau", "mu_decay", "mu_thirds"), "combine": "add"}, "spline", None),

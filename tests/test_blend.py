@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import rnn_jax
+from rnn_jax.evaluation.blending import aligned, blended
 from rnn_jax.experiments import partner, plan
-from rnn_jax.models.blend import Blend, blended
 from tests.helpers import hourly_frame
 
 
@@ -73,9 +73,9 @@ def test_a_member_gives_way_to_the_anchor_in_windows_where_it_strays():
         **{"q0.1": 10 - 1.2815516, "q0.9": 10 + 1.2815516}
     )  # a standard deviation of 1
     member = anchor[["step"]].assign(forecast=10 + np.array([0.1, -0.1, 2.5, -2.5, 1e3, 0]))
-    _, faded = Blend(anchored=True).aligned([anchor, member])
+    _, faded = aligned([anchor, member], anchored=True)
     np.testing.assert_allclose(faded["forecast"] - 10, [0.1, -0.1, 1.25, -1.25, 0, 0], atol=1e-5)
-    assert Blend().aligned([anchor, member])[1] is member
+    assert aligned([anchor, member], anchored=False)[1] is member
 
 
 def panel(names):
@@ -89,16 +89,21 @@ def short_is_long(monkeypatch):
     monkeypatch.setattr(plan, "_EPOCHS", range(2, 3))
 
 
-def test_the_default_on_long_series_is_a_blend_with_periodic(short_is_long, tmp_path):
+@pytest.mark.parametrize("refit", [False, True])
+def test_the_default_on_long_series_is_a_blend_with_periodic(short_is_long, tmp_path, refit):
     """One test, since its two networks compile for half a minute."""
 
     def fit(**keys):
-        return rnn_jax.fit(panel("bd"), id="id", history=12, horizon=2, out=tmp_path, **keys)
+        keys |= {"id": "id", "history": 12, "horizon": 2, "out": tmp_path, "refit": refit}
+        return rnn_jax.fit(panel("bd"), **keys)
+
+    def predict(frame, name):
+        return default.predict(frame, name, refit=refit)
 
     default = fit()
     assert list(default.results["model"]) == ["blend", "replay", "periodic"]
     assert default.members("t000") == ["t001", "t002"]
-    assert all((default.folder.trial(n) / "refit.safetensors").exists() for n in ("t001", "t002"))
+    assert len(list(tmp_path.glob("trials/*/refit.safetensors"))) == 2 * refit
     rows = [default.predictions(name) for name in default.records]
     low, high = np.sort([rows[1]["forecast"], rows[2]["forecast"]], axis=0)
     assert rows[0]["forecast"].between(low - 1e-4, high + 1e-4).all()
@@ -107,13 +112,13 @@ def test_the_default_on_long_series_is_a_blend_with_periodic(short_is_long, tmp_
     pd.testing.assert_frame_equal(default.curves("t000"), default.curves("t001"))
 
     # Replay alone forecasts new series and other units.
-    both, alone = (default.predict(panel("abcd"), name) for name in ("t000", "t001"))
+    both, alone = (predict(panel("abcd"), name) for name in ("t000", "t001"))
     is_new = both["series"].isin(["a", "c"])
     pd.testing.assert_frame_equal(both[is_new], alone[is_new], rtol=1e-5, check_dtype=False)
-    known = default.predict(panel("bd"), "t000")["forecast"]
+    known = predict(panel("bd"), "t000")["forecast"]
     np.testing.assert_allclose(both["forecast"][~is_new], known, rtol=1e-5)
     small = panel("bd").eval("load = load / 1000")
-    both, alone = (default.predict(small, name)["forecast"] for name in ("t000", "t001"))
+    both, alone = (predict(small, name)["forecast"] for name in ("t000", "t001"))
     np.testing.assert_allclose(both, alone, rtol=1e-3)
 
     pd.testing.assert_frame_equal(fit().results, default.results)
@@ -121,7 +126,7 @@ def test_the_default_on_long_series_is_a_blend_with_periodic(short_is_long, tmp_
     default.folder.write_record(default.records["t002"])
     with pytest.raises(ValueError, match="t000: a member of the blend is stale"):
         fit()
-    assert fit(stale="retrain", refit=False).members("t003") == ["t001", "t004"]
+    assert fit(stale="retrain").members("t003") == ["t001", "t004"]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,11 @@ def run(arguments: list[str]) -> None:
     stored = Run(folder)
     table = Export(stored.folder.path / "leaderboard.csv", "leaderboard")
     tune_jax()
-    from rnn_jax.report.leaderboard import PUBLISHED, leaderboard, mean_ratios  # slow to import
+    from rnn_jax.experiments.leaderboard import (  # slow to import
+        PUBLISHED,
+        leaderboard,
+        mean_ratios,
+    )
     from rnn_jax.report.tables import as_csv
 
     published = Path(options["published"]).expanduser() if "published" in options else None

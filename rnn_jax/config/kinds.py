@@ -20,6 +20,7 @@ MODELS = {
     **_in("models.chronos", chronos2="Chronos2"),
     **_in("models.blend", blend="Blend"),
 }
+PARTNER = "periodic"  # what the default model is blended with
 
 
 class CellPart(Part):

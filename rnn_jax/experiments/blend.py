@@ -14,13 +14,14 @@ from rnn_jax.config.part import written
 from rnn_jax.config.trial import Trial
 from rnn_jax.data.problem import Part, Problem
 from rnn_jax.errors import require
+from rnn_jax.evaluation.blending import aligned, blended
 from rnn_jax.evaluation.ensemble import SHARES, shares_for
 from rnn_jax.evaluation.finishing import Finished, chunks_of
 from rnn_jax.evaluation.metrics import Scorer
 from rnn_jax.evaluation.predictions import quantile_columns
 from rnn_jax.experiments.recompute import Predictions
 from rnn_jax.experiments.results import Results
-from rnn_jax.models.blend import Blend, blended, can_anchor
+from rnn_jax.models.blend import Blend, can_anchor
 from rnn_jax.store.files import config_text, csv_text, write_atomically
 from rnn_jax.store.folder import Record, RunFolder, new_folder
 from rnn_jax.store.results import ranked, results_table
@@ -40,15 +41,15 @@ def write_blend(
         folder.write_record(record)
         return
 
-    def aligned(part: Part) -> list[pd.DataFrame]:
-        return model.aligned([predictions(member.name, part) for member in members])
+    def forecasts(part: Part) -> list[pd.DataFrame]:
+        return aligned([predictions(member.name, part) for member in members], model.anchored)
 
-    valid, scorer = aligned("valid"), Scorer.of(problem, "valid")
+    valid, scorer = forecasts("valid"), Scorer.of(problem, "valid")
     points = (rows["forecast"].to_numpy().reshape(scorer.actual.shape) for rows in valid)
     shares = shares_for(np.stack([scorer.errors(point) for point in points]))
 
     def finished(part: Part) -> Iterator[Finished]:
-        rows = blended(valid if part == "valid" else aligned(part), shares)
+        rows = blended(valid if part == "valid" else forecasts(part), shares)
         return _in_chunks(rows, problem, part)
 
     record.status, record.error, record.device = "done", None, members[0].device

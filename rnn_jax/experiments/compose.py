@@ -13,7 +13,7 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from rnn_jax.config.kinds import MODELS
+from rnn_jax.config.kinds import MODELS, PARTNER
 from rnn_jax.config.parse import UnknownSetting, model_class, parse_trial, resolved
 from rnn_jax.config.part import TARGET, Part, fields_of, written
 from rnn_jax.config.run import RunConfig
@@ -28,7 +28,7 @@ from rnn_jax.experiments.hydra_configs import (
     register_configs,
 )
 from rnn_jax.experiments.overrides import is_of_parts, setting_key
-from rnn_jax.experiments.partner import PARTNER, Partner
+from rnn_jax.experiments.partner import Partner
 from rnn_jax.models.base import Baseline
 from rnn_jax.store.files import flatten
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rnn_jax.config.kinds import PARTNER
 from rnn_jax.config.trial import TrainConfig, Trial
 from rnn_jax.data.problem import Problem
 from rnn_jax.data.split import TRAIN
@@ -15,7 +16,6 @@ from rnn_jax.models.blend import Blend, can_anchor
 if TYPE_CHECKING:
     from rnn_jax.experiments.plan import Job
 
-PARTNER = "periodic"
 Partner = Callable[[], Trial | None]  # composing it takes time, and most jobs have no use for it
 
 _BLENDING = f"The series is long, so replay is blended with {PARTNER}. model=replay does without."

@@ -9,10 +9,11 @@ import pandas as pd
 
 from rnn_jax.config.parse import parse
 from rnn_jax.errors import InputError
+from rnn_jax.evaluation.blending import aligned, blended
 from rnn_jax.evaluation.ensemble import SHARES
 from rnn_jax.forecasting.stored import StoredTrial, ensure_refits
 from rnn_jax.io.series import Dataset
-from rnn_jax.models.blend import Blend, blended
+from rnn_jax.models.blend import Blend
 from rnn_jax.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ class StoredBlend:
         return [StoredTrial(self._run, own, self._frame) for own in self._run.members(self._name)]
 
     def of(self, members: Sequence[pd.DataFrame]) -> pd.DataFrame:
-        return blended(self._model.aligned(members), self._run.weights(self._name)[SHARES])
+        shares = self._run.weights(self._name)[SHARES]
+        return blended(aligned(members, self._model.anchored), shares)
 
     def forecast(
         self, frame: pd.DataFrame | None = None, file: Mapping[str, Any] = {}, refit: bool = True

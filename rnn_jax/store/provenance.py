@@ -18,6 +18,7 @@ import rnn_jax
 from rnn_jax.config.trial import Trial
 from rnn_jax.errors import is_users_file
 from rnn_jax.models.base import Network
+from rnn_jax.models.blend import Blend
 
 NETWORK = "the network's computation"  # the key of `Trace.digest`
 
@@ -35,6 +36,7 @@ _NETWORKS = ["evaluation/ensemble", "evaluation/intervals", "evaluation/widening
 _NETWORKS += ["training/compile_key", "training/forward"]
 _NETWORKS += ["training/scoring", "training/trial_batch", "training/trial_state"]
 _NETWORKS += ["training/best", "training/device_validation", "training/epoch", "training/shuffle"]
+_BLENDS = ["evaluation/blending", "evaluation/ensemble"]
 
 _first_seen: dict[int, tuple[Any, Any]] = {}
 
@@ -42,6 +44,7 @@ _first_seen: dict[int, tuple[Any, Any]] = {}
 def host_code(trial: Trial) -> dict[str, str]:
     """What runs outside JAX for this trial, by file, class or library."""
     modules = _EVERY_MODEL + (_NETWORKS if isinstance(trial.model, Network) else [])
+    modules += _BLENDS if isinstance(trial.model, Blend) else []
     modules += [
         kind.__module__.removeprefix("rnn_jax.").replace(".", "/")
         for kind in _host_classes(trial)
