@@ -86,7 +86,7 @@ def _across_series(values: Float[np.ndarray, " series"], kind: str) -> tuple[flo
 def fit_units(dataset: Dataset, training: np.ndarray, period: int) -> Units:
     targets = dataset.values[:, : len(dataset.targets)]
     errors = np.full_like(targets, np.nan)
-    errors[period:] = np.abs(targets[period:] - targets[:-period])
+    errors[period:] = abs(targets[period:] - targets[:-period])
     errors[dataset.positions < period] = np.nan
     groups = _by_series(dataset, targets, training)
     has_scale = (groups.max() > groups.min()).to_numpy() & ~_has_few_values(groups)

@@ -37,7 +37,8 @@ def is_static(series: np.ndarray, values: np.ndarray) -> bool:
 def refuse_own_future(dataset: Dataset) -> None:
     """A column that moves exactly as a target does some steps later would give the answer away."""
     longest = int(dataset.lengths.argmax())
-    changes = np.diff(dataset.values[slice(*dataset.bounds[longest : longest + 2])], axis=0)
+    values = dataset.values[dataset.series == longest]
+    changes = values[1:] - values[:-1]
     most = min(_MOST_SHIFT, len(changes) // 2)
     for target, name in enumerate(dataset.targets):
         padded = np.pad(changes[:, target], most, constant_values=np.nan)
