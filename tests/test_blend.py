@@ -7,6 +7,8 @@ import pytest
 import rnn_jax
 from rnn_jax.evaluation.blending import aligned, blended
 from rnn_jax.experiments import partner, plan
+from rnn_jax.store.folder import Record
+from rnn_jax.store.results import ranked
 from tests.helpers import hourly_frame
 
 
@@ -39,6 +41,16 @@ def test_each_member_reads_its_own_covariates(tmp_path):
     members = [run.predict(trial=name)["forecast"] for name in run.members("t002")]
     expected = run.weights("t002")["ensemble/shares"] @ np.array(members)
     np.testing.assert_allclose(run.predict(trial="t002")["forecast"], expected, rtol=1e-6)
+
+
+def test_a_member_that_validates_better_does_not_displace_its_blend():
+    errors = {"blend": 2, "lucky": 1, "anchor": 4, "rival": 3}
+    records = [
+        Record(name, {"model": name}, "", "", {}, status="done", metrics={"valid_mse": error})
+        for name, error in errors.items()
+    ]
+    records[0].members = ["anchor", "lucky"]
+    assert [s.best.name for s in ranked(records)[""]] == ["blend", "lucky", "rival", "anchor"]
 
 
 def test_quantiles_keep_their_distance_from_the_forecast_but_not_below_zero():

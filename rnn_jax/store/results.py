@@ -107,13 +107,22 @@ def _applies(key: str, record: Record) -> bool:
 def ranked(records: Iterable[Record], metric: str | None = None) -> dict[str, list[Setting]]:
     """For each task, the best setting first. Those that lost a seed come last."""
     tasks = {
-        task: sorted(
-            (setting for setting in settings if setting.done),
-            key=lambda s: (len(s.done) < len(s.trials), s.error),
-        )
+        task: _in_order([setting for setting in settings if setting.done])
         for task, settings in settings_by_task((r for r in records if r.status), metric).items()
     }
     return {task: settings for task, settings in tasks.items() if settings}
+
+
+def _in_order(settings: list[Setting]) -> list[Setting]:
+    """A member never precedes its blend, which has weighed it already, and guards against it."""
+    of_blend = {name: s.error for s in settings for record in s.done for name in record.members}
+
+    def place(setting: Setting) -> tuple[bool, float, bool, float]:
+        name, error = setting.best.name, setting.error
+        is_partial = len(setting.done) < len(setting.trials)
+        return is_partial, max(error, of_blend.get(name, error)), name in of_blend, error
+
+    return sorted(settings, key=place)
 
 
 def split_labels(settings: list[Setting]) -> tuple[dict[str, Any], list[str]]:
