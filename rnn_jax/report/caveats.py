@@ -15,7 +15,7 @@ def caveats(study: Study, task: Task) -> Iterator[str]:
     networks = [arm for arm in task.arms if arm.best.epochs]
     tried, rivals = task.rivals(), task.rivals(_RATE)
     rates = {
-        arm: {rival.labels[_RATE] for rival in rivals[arm]}
+        arm: {rival.labels[_RATE] for rival in rivals[arm] if _RATE in rival.labels}
         for arm in networks
         if arm.metric and _RATE in arm.labels and rivals[arm][0] is arm
     }
